@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"toolbind.dev/toolbind/test/stack"
 )
@@ -14,6 +14,7 @@ import (
 // side is the gateway or the baseline, under one load.
 type side struct {
 	load
+	name string
 	pids []int
 	// neighbours keep slow calls open meanwhile. Those calls count as calls.
 	neighbours *load
@@ -92,51 +93,86 @@ func (t traffic) bind(ctx context.Context, b *bench, upstream, http string) (sta
 	return agent, exchanges, err
 }
 
-// contest alternates between the two sides, so that both meet the same noise, and reports their CPU per call.
+// contest reports the CPU per call of both sides.
 func (b *bench) contest(ctx context.Context, work string, t target, gateway, baseline side) error {
+	gateway.name, baseline.name = "the gateway", "the baseline"
 	var ours, theirs samples
 	for range b.rounds {
-		reference, err := b.cpuPerCall(ctx, baseline)
+		costs, err := b.cpuPerCall(ctx, gateway, baseline)
 		if err != nil {
-			return fmt.Errorf("through the baseline: %w", err)
+			return err
 		}
-		measured, err := b.cpuPerCall(ctx, gateway)
-		if err != nil {
-			return fmt.Errorf("through the gateway: %w", err)
-		}
-		ours, theirs = append(ours, measured), append(theirs, reference)
+		ours, theirs = append(ours, costs[0]), append(theirs, costs[1])
 	}
 	b.compare(work, ours, theirs, "µs of CPU", t)
 	return nil
 }
 
-// cpuPerCall returns microseconds.
-func (b *bench) cpuPerCall(ctx context.Context, s side) (float64, error) {
-	callers, err := s.open(ctx)
-	if err == nil && s.neighbours != nil {
+// cpuPerCall runs one round, and returns each side's microseconds. The sides take short turns, since a shared machine
+// changes speed from one second to the next.
+func (b *bench) cpuPerCall(ctx context.Context, sides ...side) ([]float64, error) {
+	turn := min(b.duration, 100*time.Millisecond)
+	if sides[0].neighbours != nil { // a turn ends with its slowest call
+		turn = b.duration
+	}
+	runners := make([]runner, len(sides))
+	for i := range runners {
+		runners[i].side = sides[i]
+		defer func() { hangUp(runners[i].callers) }()
+		if err := runners[i].start(ctx, b); err != nil {
+			return nil, fmt.Errorf("through %s: %w", sides[i].name, err)
+		}
+	}
+	for range b.duration / turn {
+		for i := range runners {
+			if err := runners[i].takeTurn(ctx, b, turn); err != nil {
+				return nil, fmt.Errorf("through %s: %w", sides[i].name, err)
+			}
+		}
+	}
+	costs := make([]float64, len(runners))
+	for i, r := range runners {
+		after, err := cpuSeconds(r.pids...)
+		switch {
+		case err != nil:
+			return nil, err
+		case r.local && r.longLists > 1: // The operator's periodic discovery may be one.
+			return nil, fmt.Errorf("through %s, the server was asked for its tools %d times", r.name, r.longLists)
+		case after == r.cpuBefore:
+			return nil, fmt.Errorf("process %v used no CPU for %d calls: is it the gateway, and -duration long enough?", r.pids, r.calls)
+		}
+		costs[i] = (after - r.cpuBefore) * 1e6 / float64(r.calls)
+	}
+	return costs, nil
+}
+
+// runner is a side during one round. What its processes spend between its turns counts too.
+type runner struct {
+	side
+	callers          []*caller
+	cpuBefore        float64
+	calls, longLists int64
+}
+
+func (r *runner) start(ctx context.Context, b *bench) (err error) {
+	if r.callers, err = r.open(ctx); err == nil && r.neighbours != nil {
 		var neighbours []*caller
-		neighbours, err = s.neighbours.open(ctx)
-		callers = append(callers, neighbours...)
+		neighbours, err = r.neighbours.open(ctx)
+		r.callers = append(r.callers, neighbours...)
 	}
-	defer hangUp(callers)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if _, err := drive(ctx, callers, b.duration/10); err != nil {
-		return 0, err
+	if _, err := drive(ctx, r.callers, b.duration/10); err != nil {
+		return err
 	}
+	r.cpuBefore, err = cpuSeconds(r.pids...)
+	return err
+}
+
+func (r *runner) takeTurn(ctx context.Context, b *bench, length time.Duration) error {
 	heard := b.echo.longLists.Load()
-	before, beforeErr := cpuSeconds(s.pids...)
-	calls, driveErr := drive(ctx, callers, b.duration)
-	after, afterErr := cpuSeconds(s.pids...)
-	if err := errors.Join(beforeErr, driveErr, afterErr); err != nil {
-		return 0, err
-	}
-	switch heard = b.echo.longLists.Load() - heard; {
-	case s.local && heard > 1: // The operator's periodic discovery may be one.
-		return 0, fmt.Errorf("the server was asked for its tools %d times", heard)
-	case after == before:
-		return 0, fmt.Errorf("process %v used no CPU for %d calls: is it the gateway, and -duration long enough?", s.pids, calls)
-	}
-	return (after - before) * 1e6 / float64(calls), nil
+	calls, err := drive(ctx, r.callers, length)
+	r.calls, r.longLists = r.calls+calls, r.longLists+b.echo.longLists.Load()-heard
+	return err
 }
