@@ -38,7 +38,7 @@ func TestToolbindUsesAServerThatHasNoSessions(t *testing.T) {
 		request := mcp.Request{Method: mcp.MethodCallTool, Params: rawjson.Raw([]byte(`{"name":"pid"}`))}
 		result, err := client.Exchange(t.Context(), &upstream.Call{Request: request, Scope: scope}, nil)
 		b.Expect(err).NotTo(HaveOccurred())
-		return string(result.Get("structuredContent", "pid").Raw)
+		return string(result.Get("structuredContent", "pid").Raw())
 	}
 	b.Expect(pid("one")).To(And(Equal(pid("one")), Not(Equal(pid("another")))))
 }

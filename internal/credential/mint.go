@@ -95,7 +95,7 @@ func parseTTL(field rawjson.Node) (time.Duration, bool) {
 	case jsontext.KindNull:
 		return defaultRunTTL, true
 	case jsontext.KindNumber:
-		written = fmt.Sprintf("%ss", field.Raw)
+		written = fmt.Sprintf("%ss", field.Raw())
 	}
 	ttl, err := time.ParseDuration(written)
 	return ttl, err == nil && ttl >= time.Second && ttl <= maxRunTTL

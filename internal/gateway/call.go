@@ -140,7 +140,7 @@ func (v *visit) toolCall(r *agent.Request, verdict binding.Verdict) *upstream.Ca
 	tool := verdict.Tool
 	call := v.upstreamCall(r, tool.Server, verdict.Header)
 	call.HeaderParams = tool.UpstreamParams
-	if verdict.Send.Raw == nil || !bytes.Equal(verdict.Send.Raw, call.Params.Get("arguments").Raw) {
+	if verdict.Send.Raw() == nil || !bytes.Equal(verdict.Send.Raw(), call.Params.Get("arguments").Raw()) {
 		call.Params = call.Params.With("arguments", verdict.Send)
 	}
 	if tool.Name != tool.UpstreamName {

@@ -58,7 +58,7 @@ func DropMeta(node rawjson.Node, unwanted func(key string) bool) rawjson.Node {
 	if !meta.Exists() {
 		return node
 	}
-	if meta = meta.DropKeys(unwanted); meta.Raw == nil && len(meta.Kids) == 0 {
+	if meta = meta.DropKeys(unwanted); meta.Raw() == nil && len(meta.Members()) == 0 {
 		meta = rawjson.Node{}
 	}
 	return node.With("_meta", meta)

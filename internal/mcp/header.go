@@ -53,10 +53,10 @@ func headerText(value rawjson.Node) string {
 	if value.Kind == '"' {
 		return value.Text()
 	}
-	if number, ok := new(big.Rat).SetString(string(value.Raw)); ok && number.IsInt() {
+	if number, ok := new(big.Rat).SetString(string(value.Raw())); ok && number.IsInt() {
 		return number.Num().String()
 	}
-	return string(value.Raw)
+	return string(value.Raw())
 }
 
 // Target returns what the Mcp-Name header must repeat for a request, or nothing if the method has none.

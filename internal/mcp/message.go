@@ -77,7 +77,7 @@ func (m *Message) Err() error {
 	if !m.Error.IsObject() {
 		return nil
 	}
-	code, err := strconv.ParseInt(string(m.Error.Get("code").Raw), 10, 64)
+	code, err := strconv.ParseInt(string(m.Error.Get("code").Raw()), 10, 64)
 	if err != nil {
 		code = CodeInternal
 	}

@@ -13,32 +13,30 @@ import (
 // Append appends n as JSON. Whatever was not edited is copied as it was written.
 func (n Node) Append(dst []byte) []byte {
 	switch {
-	case n.Raw != nil:
-		return append(dst, n.Raw...)
+	case n.form != built:
+		return append(dst, n.Raw()...)
 	case !n.Exists():
 		return append(dst, "null"...)
 	}
-	return appendMembers(dst, n.Kind, n.Kids, AppendString, Node.Append)
+	return appendMembers(dst, n.Kind, n.kids(), AppendString, Node.Append)
 }
 
 // Bytes returns n as JSON, or nil if it is absent. Do not change the result.
 func (n Node) Bytes() []byte {
-	if n.Raw != nil || !n.Exists() {
-		return n.Raw
+	if n.form != built || !n.Exists() {
+		return n.Raw()
 	}
 	return n.Append(make([]byte, 0, n.Size()))
 }
 
 // Size returns the length of n as JSON, not counting escapes in the keys of edited objects.
-func (n Node) Size() int { return n.size() }
-
-func (n *Node) size() int {
-	if n.Raw != nil {
-		return len(n.Raw)
+func (n Node) Size() int {
+	if n.form != built {
+		return len(n.Raw())
 	}
 	size := len("{}")
-	for i := range n.Kids {
-		size += len(`"":,`) + len(n.Kids[i].Name) + n.Kids[i].size()
+	for _, member := range n.kids() {
+		size += len(`"":,`) + len(member.Name) + member.Size()
 	}
 	return size
 }
@@ -52,11 +50,11 @@ func appendCanonical(n Node, dst []byte) []byte {
 	case '"':
 		return appendVisible(dst, n.Text())
 	case '{':
-		sorted := slices.Clone(n.Kids)
+		sorted := slices.Clone(n.kids())
 		slices.SortStableFunc(sorted, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 		return appendMembers(dst, n.Kind, sorted, appendVisible, appendCanonical)
 	case '[':
-		return appendMembers(dst, n.Kind, n.Kids, appendVisible, appendCanonical)
+		return appendMembers(dst, n.Kind, n.kids(), appendVisible, appendCanonical)
 	default:
 		return n.Append(dst)
 	}
@@ -102,21 +100,21 @@ func appendVisible(dst []byte, s string) []byte {
 func (n Node) Any() any {
 	switch n = n.open(whole); n.Kind {
 	case '{':
-		object := make(map[string]any, len(n.Kids))
-		for i := range n.Kids {
-			object[n.Kids[i].Name] = n.Kids[i].Any()
+		object := make(map[string]any, len(n.kids()))
+		for _, member := range n.kids() {
+			object[member.Name] = member.Any()
 		}
 		return object
 	case '[':
-		array := make([]any, len(n.Kids))
-		for i := range n.Kids {
-			array[i] = n.Kids[i].Any()
+		array := make([]any, len(n.kids()))
+		for i, element := range n.kids() {
+			array[i] = element.Any()
 		}
 		return array
 	case '"':
 		return n.Text()
 	case '0':
-		return json.Number(n.Raw)
+		return json.Number(n.Raw())
 	case 't', 'f':
 		return n.IsTrue()
 	default:

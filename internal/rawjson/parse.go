@@ -9,7 +9,6 @@ import (
 	"sync"
 	"unicode"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -29,7 +28,7 @@ const whole = math.MaxInt
 // invalid UTF-8 and lone surrogates.
 func Parse(data []byte) (Node, error) { return parse(data, whole, true) }
 
-// ParseTo reads a value that is only to be passed on. It checks all of the syntax but builds Kids just depth levels
+// ParseTo reads a value that is only to be passed on. It checks all of the syntax but opens objects and arrays just depth levels
 // down, and it tolerates repeated keys and broken text.
 func ParseTo(data []byte, depth int) (Node, error) { return parse(data, depth, false) }
 
@@ -53,13 +52,15 @@ func parse(data []byte, depth int, strict bool) (Node, error) {
 	p.decoder.Reset(&p.input, jsontext.AllowDuplicateNames(!strict), jsontext.AllowInvalidUTF8(!strict))
 	if len(data) == 0 {
 		return Node{}, errors.New("there is no JSON value")
+	} else if uint64(len(data)) > maxLength {
+		return Node{}, errors.New("the JSON is over 4 GiB")
 	}
 	node, err := p.value(depth)
 	if err != nil {
 		return Node{}, err
 	}
-	if len(node.Raw) != len(data) {
-		return Node{}, fmt.Errorf("text follows the JSON value, at byte %d", len(node.Raw))
+	if len(node.Raw()) != len(data) {
+		return Node{}, fmt.Errorf("text follows the JSON value, at byte %d", len(node.Raw()))
 	}
 	return node, nil
 }
@@ -86,7 +87,7 @@ func (p *parser) value(depth int) (Node, error) {
 	if err == nil && p.strict && kind == '0' && !modest(raw) {
 		err = fmt.Errorf("the number at %q is too long or too large; send it as a string", p.decoder.StackPointer())
 	}
-	return Node{Kind: kind, Raw: raw}, err
+	return ofText(kind, raw), err
 }
 
 func (p *parser) container(kind jsontext.Kind, depth int) (Node, error) {
@@ -115,11 +116,10 @@ func (p *parser) container(kind jsontext.Kind, depth int) (Node, error) {
 	if _, err := p.decoder.ReadToken(); err != nil {
 		return Node{}, err
 	}
-	members := append(make([]Node, 0, len(p.stack)-base), p.stack[base:]...)
+	node := ofBoth(kind, p.data[start:p.decoder.InputOffset()], p.stack[base:])
 	clear(p.stack[base:])
 	p.stack = p.stack[:base]
-	end := p.decoder.InputOffset()
-	return Node{Kind: kind, Raw: p.data[start:end:end], Kids: members}, nil
+	return node, nil
 }
 
 func modest(number []byte) bool {
@@ -133,7 +133,7 @@ func unquote(quoted []byte) string {
 	if bytes.IndexByte(value, '\\') >= 0 {
 		value, _ = jsontext.AppendUnquote(make([]byte, 0, len(value)), quoted) // broken text becomes U+FFFD
 	}
-	return unsafe.String(unsafe.SliceData(value), len(value)) // parsed bytes are never changed
+	return asString(value)
 }
 
 // Fold returns the same key for all strings that some parser takes for one name: those equal under Unicode simple

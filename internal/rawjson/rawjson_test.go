@@ -49,7 +49,7 @@ func TestAnEditOfPassedOnJSONLeavesNoRepeatOfItsKey(t *testing.T) {
 	g := NewWithT(t)
 	node, err := rawjson.ParseTo([]byte(`{"_meta":{"a":1},"text":"\ud83d","_meta":{"a":2}}`), 0)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(string(node.Get("_meta", "a").Raw)).To(Equal("2"))
+	g.Expect(string(node.Get("_meta", "a").Raw())).To(Equal("2"))
 	g.Expect(string(node.With("_meta", rawjson.Object()).Bytes())).To(Equal(`{"_meta":{},"text":"\ud83d"}`))
 }
 

@@ -82,11 +82,11 @@ func appendAnchors(dst []*jsonschema.Schema, compiler *jsonschema.Compiler, n ra
 		anchor, _ := compiler.Compile(location + "#" + (&url.URL{Fragment: string(at)}).EscapedFragment())
 		dst = appendSet(dst, anchor)
 	}
-	for i, member := range n.Kids {
+	for i, member := range n.Members() {
 		if !n.IsObject() {
 			member.Name = strconv.Itoa(i)
 		}
-		if len(member.Kids) > 0 {
+		if len(member.Members()) > 0 {
 			dst = appendAnchors(dst, compiler, member, at.AppendToken(member.Name))
 		}
 	}
@@ -104,7 +104,7 @@ func countObjects(n rawjson.Node) int {
 	if n.IsObject() {
 		count++
 	}
-	for _, member := range n.Kids {
+	for _, member := range n.Members() {
 		count += countObjects(member)
 	}
 	return count

@@ -65,11 +65,11 @@ func (o *outline) scalar(value *rawjson.Node, exact bool) {
 	switch {
 	case value.Kind != '"' && value.Kind != '0':
 		o.text = value.Append(o.text)
-	case exact || (value.Kind == '0' && (bytes.IndexByte(value.Raw, 'e') >= 0 || bytes.IndexByte(value.Raw, 'E') >= 0)):
-		o.text, o.quotes = append(o.text, value.Raw...), true
+	case exact || (value.Kind == '0' && (bytes.IndexByte(value.Raw(), 'e') >= 0 || bytes.IndexByte(value.Raw(), 'E') >= 0)):
+		o.text, o.quotes = append(o.text, value.Raw()...), true
 	case value.Kind == '"':
 		o.text = append(o.text, `""`...)
-	case hasFraction(value.Raw):
+	case hasFraction(value.Raw()):
 		o.text = append(o.text, "0.5"...)
 	default:
 		o.text = append(o.text, '0')

@@ -95,11 +95,11 @@ func agree(t *testing.T, s *Schema, source string, value rawjson.Node) (fits boo
 	fits = c.root.Validate(value.Any()) == nil
 	outlined, err := rawjson.Parse(surveyor.outline.text)
 	if err != nil || (c.root.Validate(outlined.Any()) == nil) != fits {
-		t.Fatalf("schema %s\nvalue %s fits: %t\nbut not so its outline %s (%v)", source, value.Raw, fits, surveyor.outline.text, err)
+		t.Fatalf("schema %s\nvalue %s fits: %t\nbut not so its outline %s (%v)", source, value.Raw(), fits, surveyor.outline.text, err)
 	}
 	for range 2 {
 		if err := s.Validate(value, nil); (err == nil) != fits {
-			t.Fatalf("schema %s\nvalue %s fits: %t\nbut Validate says %v", source, value.Raw, fits, err)
+			t.Fatalf("schema %s\nvalue %s fits: %t\nbut Validate says %v", source, value.Raw(), fits, err)
 		}
 	}
 	return fits

@@ -108,7 +108,7 @@ func (s *surveyor) charge(schema *jsonschema.Schema, value *rawjson.Node) {
 		s.steps -= len(schema.Enum.Values) / enumPerStep
 	}
 	if schema.UniqueItems || schema.MinLength != nil || schema.MaxLength != nil || schema.Pattern != nil {
-		s.steps -= len(value.Raw) / bytesPerStep
+		s.steps -= len(value.Raw()) / bytesPerStep
 	}
 	if value.Kind == '"' && backtracks(schema.Pattern) {
 		s.match(schema.Pattern, value.Text())

@@ -159,7 +159,7 @@ func (c *caller) request(ctx context.Context, method string, params []byte) (raw
 		return rawjson.Node{}, err
 	}
 	response, err := rawjson.ParseTo(stack.Response(c.buffer.Bytes()), 1)
-	if err != nil || string(response.Get("id").Raw) != id || !response.Get("result").Exists() {
+	if err != nil || string(response.Get("id").Raw()) != id || !response.Get("result").Exists() {
 		return response, errors.Join(fmt.Errorf("%s %s was answered with %.500s", method, id, c.buffer.Bytes()), err)
 	}
 	return response.Get("result"), nil
@@ -191,19 +191,19 @@ func (c *caller) send(ctx context.Context, method string, body []byte) error {
 
 // verify compares a result as JSON, unless it has the very bytes of the last one that passed.
 func (c *caller) verify(result rawjson.Node, err error) error {
-	if err != nil || bytes.Equal(result.Raw, c.verified) {
+	if err != nil || bytes.Equal(result.Raw(), c.verified) {
 		return err
 	}
-	got, err := rawjson.Parse(result.Raw)
+	got, err := rawjson.Parse(result.Raw())
 	want, wantErr := rawjson.Parse(c.want.Bytes())
 	if err := errors.Join(err, wantErr); err != nil {
 		return err
 	}
 	for _, member := range want.Members() {
 		if got.Get("isError").IsTrue() || !reflect.DeepEqual(got.Get(member.Name).Any(), member.Any()) {
-			return fmt.Errorf("wrong answer to %s: %.500s", c.method, result.Raw)
+			return fmt.Errorf("wrong answer to %s: %.500s", c.method, result.Raw())
 		}
 	}
-	c.verified = slices.Clone(result.Raw)
+	c.verified = slices.Clone(result.Raw())
 	return nil
 }

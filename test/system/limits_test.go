@@ -25,7 +25,7 @@ func answering(method string, result func() string) *crm.Server {
 			body, _ := io.ReadAll(r.Body)
 			if request, _ := rawjson.Parse(body); request.Get("method").Text() == method {
 				w.Header().Set("Content-Type", "application/json")
-				_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":%s}`, request.Get("id").Raw, result())
+				_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":%s}`, request.Get("id").Raw(), result())
 				return
 			}
 			r.Body = io.NopCloser(bytes.NewReader(body))

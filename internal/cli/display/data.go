@@ -98,7 +98,7 @@ func yamlValue(node rawjson.Node) any {
 	case '"':
 		return scalar(node.Text())
 	default:
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: string(node.Raw)}
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: string(node.Raw())}
 	}
 }
 

@@ -70,26 +70,26 @@ func (f *front) handle(ctx, subscriptions context.Context, line []byte) {
 	}
 	message, _ := mcp.MessageOf(node) // the gateway judges a batch, or what is no message
 	inSession := func(ctx context.Context, deliver func(rawjson.Node)) error {
-		return f.session.send(ctx, http.MethodPost, node.Raw, deliver)
+		return f.session.send(ctx, http.MethodPost, node.Raw(), deliver)
 	}
 	switch {
 	case message.Method == mcp.MethodInitialize:
 		f.exchange(ctx, node, func(ctx context.Context, deliver func(rawjson.Node)) error {
-			return f.session.open(ctx, node.Raw, deliver)
+			return f.session.open(ctx, node.Raw(), deliver)
 		})
 	case message.IsRequest() && message.Method == mcp.MethodListen:
 		f.start(subscriptions, node, func(ctx context.Context, deliver func(rawjson.Node)) error {
-			return f.endpoint.listen(ctx, message, node.Raw, deliver)
+			return f.endpoint.listen(ctx, message, node.Raw(), deliver)
 		})
 	case message.IsRequest() && revisionOf(message) != "":
 		f.start(ctx, node, func(ctx context.Context, deliver func(rawjson.Node)) error {
-			return f.endpoint.sendStateless(ctx, message, node.Raw, deliver)
+			return f.endpoint.sendStateless(ctx, message, node.Raw(), deliver)
 		})
 	case message.IsRequest(), node.Kind == '[':
 		f.start(ctx, node, inSession)
 	default:
 		// Without a session, HTTP cancels a request by hanging up, and has no other notification.
-		if cancel, ok := f.cancels.Load(string(message.Params.Get("requestId").Raw)); ok && message.Method == mcp.MethodCancelled {
+		if cancel, ok := f.cancels.Load(string(message.Params.Get("requestId").Raw())); ok && message.Method == mcp.MethodCancelled {
 			cancel.(context.CancelFunc)()
 		}
 		if f.session.current() != nil || !message.IsNotification() {
@@ -102,7 +102,7 @@ type sender func(ctx context.Context, deliver func(rawjson.Node)) error
 
 func (f *front) start(ctx context.Context, request rawjson.Node, send sender) {
 	ctx, cancel := context.WithCancel(ctx)
-	id := string(request.Get("id").Raw)
+	id := string(request.Get("id").Raw())
 	f.cancels.Store(id, cancel)
 	f.calls.Go(func() {
 		defer cancel()
@@ -159,7 +159,7 @@ func (f *front) reply(id rawjson.Node, err error) {
 
 // write sends one line to the client. Valid JSON breaks lines only between tokens, where nothing is lost with them.
 func (f *front) write(message rawjson.Node) {
-	line := bytes.ReplaceAll(bytes.ReplaceAll(message.Raw, []byte("\n"), nil), []byte("\r"), nil)
+	line := bytes.ReplaceAll(bytes.ReplaceAll(message.Raw(), []byte("\n"), nil), []byte("\r"), nil)
 	f.writing.Lock()
 	defer f.writing.Unlock()
 	_, _ = f.out.Write(append(line, '\n')) // a client that has gone ends the input too

@@ -64,7 +64,7 @@ func checkMessage(node rawjson.Node) (mcp.Message, error) {
 }
 
 func validID(id rawjson.Node) rawjson.Node {
-	if (id.Kind == '"' || id.Kind == '0') && len(id.Raw) <= maxIDLength {
+	if (id.Kind == '"' || id.Kind == '0') && len(id.Raw()) <= maxIDLength {
 		return id
 	}
 	return rawjson.Node{}

@@ -48,7 +48,7 @@ func FuzzParse(f *testing.F) {
 			if err := json.Unmarshal(m.Append(nil), &read); err != nil {
 				t.Fatalf("%q is passed on as %q: %v", body, m.Append(nil), err)
 			}
-			same := func(got json.RawMessage, key string) bool { return string(got) == string(m.Params.Get(key).Raw) }
+			same := func(got json.RawMessage, key string) bool { return string(got) == string(m.Params.Get(key).Raw()) }
 			if read.Method != m.Method || !same(read.Params.Name, "name") || !same(read.Params.URI, "uri") || !same(read.Params.Arguments, "arguments") {
 				t.Fatalf("%q is read as %s", body, read)
 			}

@@ -142,7 +142,7 @@ func (v *visit) holdSession(id string) *session {
 // begin registers a request, so that the agent can cancel it. Hanging up does not, in these revisions.
 func (s *session) begin(id rawjson.Node, r *Request) (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Connection))
-	key := string(id.Raw)
+	key := string(id.Raw())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r.Capabilities, r.LogLevel, r.Roots = s.capabilities, s.logLevel, s.roots
@@ -164,7 +164,7 @@ func (s *session) notified(m *mcp.Message) {
 	defer s.mu.Unlock()
 	switch m.Method {
 	case mcp.MethodCancelled:
-		if cancel := s.calls[string(m.Params.Get("requestId").Raw)]; cancel != nil {
+		if cancel := s.calls[string(m.Params.Get("requestId").Raw())]; cancel != nil {
 			cancel()
 		}
 	case mcp.MethodRootsChanged:

@@ -140,7 +140,7 @@ func answers(m *mcp.Message, id rawjson.Node) bool {
 
 // idText takes 7, 7.0 and "7" for the same id, since servers change one into another.
 func idText(id rawjson.Node) string {
-	return string(bytes.TrimSuffix(bytes.Trim(id.Raw, `"`), []byte(".0")))
+	return string(bytes.TrimSuffix(bytes.Trim(id.Raw(), `"`), []byte(".0")))
 }
 
 // discard reads a response to its end so that its connection can be used again, unless the server keeps it open.

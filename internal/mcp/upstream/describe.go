@@ -95,12 +95,12 @@ func (c *Client) List(ctx context.Context, call *Call, field string) ([]rawjson.
 		switch {
 		case len(items) > maxListItems || (list.Kind == '[' && members == nil) || len(seen) > maxListItems || size > maxListBytes:
 			return nil, protocolFailure("the server's %s is over the limit of %d items or %d MiB", call.Method, maxListItems, maxListBytes>>20)
-		case !cursor.IsSet() || string(cursor.Raw) == `""`:
+		case !cursor.IsSet() || string(cursor.Raw()) == `""`:
 			return items, nil
-		case seen[string(cursor.Raw)]:
+		case seen[string(cursor.Raw())]:
 			return nil, protocolFailure("the server's %s never ends: it gave the same cursor twice; fix its paging", call.Method)
 		}
-		seen[string(cursor.Raw)] = true
+		seen[string(cursor.Raw())] = true
 		page.Params = call.Params.With("cursor", cursor)
 	}
 }

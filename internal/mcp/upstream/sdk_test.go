@@ -95,7 +95,7 @@ func TestProgressReachesItsOwnCallWhenTwoUseOneToken(t *testing.T) {
 				call := callOf(name)
 				call.Meta = rawjson.Raw([]byte(`{"progressToken":9007199254740993}`))
 				_, _ = client.Exchange(ctx, call, func(_ string, params rawjson.Node) {
-					last.Store(string(params.Get("progressToken").Raw) + params.Get("message").Text())
+					last.Store(string(params.Get("progressToken").Raw()) + params.Get("message").Text())
 				})
 			})
 		}
