@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
@@ -53,8 +54,7 @@ type bearer struct {
 }
 
 func newBearer(token string) bearer {
-	// Most tokens fit on the stack, where a plain conversion would allocate.
-	return bearer{token, sha256.Sum256(append(make([]byte, 0, 2048), token...))}
+	return bearer{token, sha256.Sum256(unsafe.Slice(unsafe.StringData(token), len(token)))} //nolint:gosec // only read
 }
 
 // NewAuthenticator checks the options and contacts nobody, so an issuer that is down does not stop the gateway.

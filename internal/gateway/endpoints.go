@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"toolbind.dev/toolbind/internal/approval"
+	"toolbind.dev/toolbind/internal/credential"
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/mcp/agent"
 )
@@ -17,6 +18,23 @@ import (
 // These endpoints are for an agent's framework, not for its model.
 
 const maxApprovalWait = 5 * time.Minute
+
+func (g *Gateway) newEndpoints() *http.ServeMux {
+	const binding = "/mcp/{namespace}/{name}"
+	admitted := func(serve endpoint) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) { g.admit(w, r, bindingIn(r), serve) }
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST "+binding+"/token", admitted((*visit).mintRunToken))
+	mux.Handle("GET "+binding+"/approvals/{request}", admitted((*visit).awaitApproval))
+	mux.Handle("DELETE "+binding+"/approvals/{request}", admitted((*visit).withdrawApproval))
+	mux.HandleFunc("GET "+credential.MetadataPrefix+binding, g.serveMetadata)
+	return mux
+}
+
+func bindingIn(r *http.Request) types.NamespacedName {
+	return types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
+}
 
 func (v *visit) mintRunToken(w http.ResponseWriter, _ *http.Request, body []byte) {
 	token, expiresAt, err := v.Authenticator.Mint(v.route.access, v.identity, v.token, body)
@@ -64,7 +82,7 @@ func writeApproval(w http.ResponseWriter, state approval.State, err error) {
 
 // serveMetadata tells a client where to sign in (RFC 9728).
 func (g *Gateway) serveMetadata(w http.ResponseWriter, r *http.Request) {
-	document := g.Authenticator.Metadata(bindingPath(types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}))
+	document := g.Authenticator.Metadata(bindingPath(bindingIn(r)))
 	if document == nil {
 		agent.Reject(w, http.StatusNotFound, "this gateway has no OIDC issuer; send the binding's token as a bearer token")
 		return

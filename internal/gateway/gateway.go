@@ -34,7 +34,8 @@ type Options struct {
 	Heartbeat     *Heartbeat
 	Audit         *audit.Log
 	Metrics       prometheus.Registerer
-	Tracer        trace.Tracer
+	// Tracer is nil if no spans are exported. A trace still passes through then.
+	Tracer trace.Tracer
 	// Replica names this gateway in its claims, and PeerAddress is where other replicas reach it.
 	Replica, PeerAddress string
 	// Origin is the one web origin, besides loopback, whose pages may call.
@@ -44,7 +45,7 @@ type Options struct {
 // Gateway serves every binding.
 type Gateway struct {
 	Options
-	http.Handler
+	endpoints *http.ServeMux
 	routes    routes
 	upstreams upstreams
 	loader    *inputs.Loader
@@ -73,7 +74,7 @@ func New(options Options) *Gateway {
 		draining:  draining,
 		drain:     drain,
 	}
-	g.Handler = g.newMux()
+	g.endpoints = g.newEndpoints()
 	return g
 }
 

@@ -29,44 +29,52 @@ type visit struct {
 	share  *share
 }
 
-func (g *Gateway) newMux() *http.ServeMux {
-	const binding = "/mcp/{namespace}/{name}"
-	mux := http.NewServeMux()
-	mux.Handle(binding, g.admit((*visit).serveMCP))
-	mux.Handle(binding+"/{$}", g.admit((*visit).serveMCP))
-	mux.Handle("POST "+binding+"/token", g.admit((*visit).mintRunToken))
-	mux.Handle("GET "+binding+"/approvals/{request}", g.admit((*visit).awaitApproval))
-	mux.Handle("DELETE "+binding+"/approvals/{request}", g.admit((*visit).withdrawApproval))
-	mux.HandleFunc("GET "+credential.MetadataPrefix+binding, g.serveMetadata)
-	return mux
+// ServeHTTP sends only the endpoints beside MCP's through the mux, whose wildcards cost as much as checking a call.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if key, ok := bindingAt(r.URL); ok {
+		g.admit(w, r, key, (*visit).serveMCP)
+	} else {
+		g.endpoints.ServeHTTP(w, r)
+	}
 }
 
-// admit lets a request through once its caller is known and its body is read.
-func (g *Gateway) admit(serve func(*visit, http.ResponseWriter, *http.Request, []byte)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if origin := r.Header.Get("Origin"); origin != "" && !g.allowsOrigin(origin) {
-			agent.Reject(w, http.StatusForbidden, "web pages of this origin may not call the gateway")
-			return
-		}
-		v := &visit{Gateway: g, key: types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}, header: r.Header}
-		if err := v.authenticate(r); err != nil {
-			g.metrics.authFailures.Inc()
-			v.refuseCaller(w, err)
-			return
-		}
-		v.share = new(share)
-		defer v.share.release()
-		switch body, err := v.readBody(r); {
-		case errors.Is(err, errBusy):
-			w.Header().Set("Retry-After", "1")
-			agent.Reject(w, http.StatusTooManyRequests, err.Error())
-		case errors.Is(err, mcp.ErrTooLarge):
-			agent.Reject(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over the limit of %d MiB", mcp.MaxRequestBytes>>20))
-		case err != nil:
-			agent.Reject(w, http.StatusBadRequest, "the request's body could not be read")
-		default:
-			serve(v, w, r, body)
-		}
+func bindingPath(key types.NamespacedName) string {
+	return "/mcp/" + url.PathEscape(key.Namespace) + "/" + url.PathEscape(key.Name)
+}
+
+// bindingAt undoes bindingPath, and allows a slash at the end. No name needs an escape.
+func bindingAt(u *url.URL) (key types.NamespacedName, ok bool) {
+	names, ok := strings.CutPrefix(u.Path, "/mcp/")
+	key.Namespace, key.Name, _ = strings.Cut(strings.TrimSuffix(names, "/"), "/")
+	return key, ok && u.RawPath == "" && key.Namespace != "" && key.Name != "" && !strings.Contains(key.Name, "/")
+}
+
+// endpoint serves a request whose caller is known and whose body is read.
+type endpoint func(*visit, http.ResponseWriter, *http.Request, []byte)
+
+func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, key types.NamespacedName, serve endpoint) {
+	if origin := mcp.First(r.Header, "Origin"); origin != "" && !g.allowsOrigin(origin) {
+		agent.Reject(w, http.StatusForbidden, "web pages of this origin may not call the gateway")
+		return
+	}
+	v := &visit{Gateway: g, key: key, header: r.Header}
+	if err := v.authenticate(r); err != nil {
+		g.metrics.authFailures.Inc()
+		v.refuseCaller(w, err)
+		return
+	}
+	v.share = new(share)
+	defer v.share.release()
+	switch body, err := v.readBody(r); {
+	case err == nil:
+		serve(v, w, r, body)
+	case errors.Is(err, errBusy):
+		w.Header().Set("Retry-After", "1")
+		agent.Reject(w, http.StatusTooManyRequests, err.Error())
+	case errors.Is(err, mcp.ErrTooLarge):
+		agent.Reject(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over the limit of %d MiB", mcp.MaxRequestBytes>>20))
+	default:
+		agent.Reject(w, http.StatusBadRequest, "the request's body could not be read")
 	}
 }
 
@@ -81,7 +89,7 @@ func (g *Gateway) allowsOrigin(origin string) bool {
 }
 
 func (v *visit) authenticate(r *http.Request) error {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+	if scheme, token, _ := strings.Cut(mcp.First(r.Header, "Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		v.token = strings.TrimSpace(token)
 	}
 	if v.route = v.routes.get(v.key); v.route == nil && !v.loaded.Load() && v.Ready(r.Context()) != nil {
@@ -92,7 +100,7 @@ func (v *visit) authenticate(r *http.Request) error {
 		return err
 	}
 	if !identity.RunToken {
-		identity.Run = r.Header.Get(mcp.HeaderRun)
+		identity.Run = mcp.First(r.Header, mcp.HeaderRun)
 		if err := credential.CheckRun(identity.Run); err != nil {
 			return &credential.Error{Status: http.StatusBadRequest, Message: mcp.HeaderRun + ": " + err.Error()}
 		}
@@ -114,10 +122,6 @@ func (v *visit) refuseCaller(w http.ResponseWriter, err error) {
 		w.Header().Set("Www-Authenticate", v.Authenticator.Challenge(bindingPath(v.key)))
 	}
 	agent.Reject(w, refusal.Status, refusal.Message)
-}
-
-func bindingPath(key types.NamespacedName) string {
-	return "/mcp/" + url.PathEscape(key.Namespace) + "/" + url.PathEscape(key.Name)
 }
 
 func (v *visit) readBody(r *http.Request) (body []byte, err error) {

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,10 +44,34 @@ func newMetrics(registry prometheus.Registerer, heartbeat *Heartbeat) *metrics {
 	}
 }
 
-func (m *metrics) count(line *audit.Record) {
-	m.calls.WithLabelValues(line.Namespace, line.Binding, line.Server, line.Outcome).Inc()
+// series remembers the series that one route has used, since a vector hashes and checks every label on each lookup.
+type series struct {
+	mu    sync.Mutex
+	known map[seriesKey]seriesPair
+}
+
+type seriesKey struct{ server, outcome string }
+
+type seriesPair struct {
+	calls    prometheus.Counter
+	duration prometheus.Observer
+}
+
+func (m *metrics) count(of *series, line *audit.Record) {
+	key := seriesKey{line.Server, line.Outcome}
+	of.mu.Lock()
+	pair, known := of.known[key]
+	if !known {
+		pair = seriesPair{
+			m.calls.WithLabelValues(line.Namespace, line.Binding, line.Server, line.Outcome),
+			m.duration.WithLabelValues(line.Namespace, line.Server),
+		}
+		of.known[key] = pair
+	}
+	of.mu.Unlock()
+	pair.calls.Inc()
 	if line.Approval == "" { // a person's time would drown the server's
-		m.duration.WithLabelValues(line.Namespace, line.Server).Observe(line.Duration.Seconds())
+		pair.duration.Observe(line.Duration.Seconds())
 	}
 }
 

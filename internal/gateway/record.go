@@ -31,14 +31,14 @@ const (
 
 // record is the audit line, the metrics and the span of one request.
 type record struct {
-	*Gateway
+	*visit
 	line  audit.Record
 	span  trace.Span
 	start time.Time
 }
 
 // begin starts the record of a request for a tool, a prompt or a resource.
-func (v *visit) begin(ctx context.Context, r *agent.Request, target string) (context.Context, *record) {
+func (v *visit) begin(ctx context.Context, r *agent.Request, target string) (context.Context, record) {
 	if parent := r.Meta.Get(traceParent); parent.Exists() {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{traceParent: parent.Text(), traceState: r.Meta.Get(traceState).Text()})
 	} else if v.header["Traceparent"] != nil {
@@ -47,14 +47,16 @@ func (v *visit) begin(ctx context.Context, r *agent.Request, target string) (con
 	if len(target) > maxTarget {
 		target = text.Line(target, maxTarget)
 	}
-	rec := &record{Gateway: v.Gateway, start: time.Now(), line: audit.Record{
+	rec := record{visit: v, start: time.Now(), line: audit.Record{
 		Event: audit.Call, Namespace: v.key.Namespace, Binding: v.key.Name,
 		Subject: v.identity.Subject, User: v.identity.User, Run: v.identity.Run, Tool: target,
 	}}
 	if r.Method != mcp.MethodCallTool {
 		rec.line.Method = r.Method
 	}
-	ctx, rec.span = v.Tracer.Start(ctx, r.Method, trace.WithSpanKind(trace.SpanKindServer))
+	if v.Tracer != nil {
+		ctx, rec.span = v.Tracer.Start(ctx, r.Method, trace.WithSpanKind(trace.SpanKindServer))
+	}
 	return ctx, rec
 }
 
@@ -64,7 +66,10 @@ func (r *record) end(ctx context.Context, result rawjson.Node, err error) {
 		line.Outcome = outcomeOf(ctx, result, err)
 	}
 	r.Audit.Write(line)
-	r.metrics.count(line)
+	r.metrics.count(r.route.series, line)
+	if r.span == nil {
+		return
+	}
 	if r.span.IsRecording() {
 		r.span.SetAttributes(
 			attribute.String("toolbind.binding", line.Namespace+"/"+line.Binding), attribute.String("toolbind.server", line.Server),

@@ -114,9 +114,17 @@ func (p *HeaderParam) Agrees(header http.Header, arguments rawjson.Node) bool {
 	return HeaderSays(header[p.Header], value)
 }
 
+// First is header.Get for a name that is spelt as net/http stores it.
+func First(header http.Header, name string) string {
+	if values := header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 // HasType reports whether a message's Content-Type is the given media type, in any case and with any parameters.
 func HasType(header http.Header, mediaType string) bool {
-	got, _, _ := strings.Cut(header.Get("Content-Type"), ";")
+	got, _, _ := strings.Cut(First(header, "Content-Type"), ";")
 	return strings.EqualFold(strings.TrimSpace(got), mediaType)
 }
 

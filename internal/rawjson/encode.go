@@ -29,6 +29,9 @@ func (n Node) Bytes() []byte {
 	return n.Append(make([]byte, 0, n.Size()))
 }
 
+// Written returns n with its text, for a value that is built once and sent many times.
+func (n Node) Written() Node { return Raw(n.Bytes()).As(n.Name).open(1) }
+
 // Size returns the length of n as JSON, not counting escapes in the keys of edited objects.
 func (n Node) Size() int {
 	if n.form != built {

@@ -51,12 +51,11 @@ func ofMembers(kind jsontext.Kind, members []Node) Node {
 	return Node{data: unsafe.Pointer(unsafe.SliceData(members)), shape: shape{kind, built, uint32(len(members))}}
 }
 
-// ofBoth copies the members.
-func ofBoth(kind jsontext.Kind, text []byte, members []Node) Node {
-	all := make([]Node, 1+len(members))
-	all[0] = ofText(kind, text)
-	copy(all[1:], members)
-	return Node{data: unsafe.Pointer(&all[0]), shape: shape{kind, parsed, uint32(len(all))}}
+// ofBoth copies the members into room, which must be one longer.
+func ofBoth(kind jsontext.Kind, text []byte, members, room []Node) Node {
+	room[0] = ofText(kind, text)
+	copy(room[1:], members)
+	return Node{data: unsafe.Pointer(&room[0]), shape: shape{kind, parsed, uint32(len(room))}}
 }
 
 // Raw returns the value as it was written, or nil for an object or array that was built or edited.

@@ -104,26 +104,41 @@ func (n Node) Get(path ...string) Node {
 // With returns the object with one member set, in its old place if it had one. An absent value removes the member.
 // Anything but an object counts as an empty one.
 func (n Node) With(name string, value Node) Node {
-	if !n.IsObject() {
-		n = Object().As(n.Name)
-	}
 	if !value.Exists() {
-		return n.Without(name)
+		return n.asObject().Without(name)
 	}
-	old := n.Members()
-	members := make([]Node, 0, len(old)+1)
-	placed := false
-	for i := range old {
-		if old[i].Name != name {
-			members = append(members, old[i])
-		} else if !placed {
-			members, placed = append(members, value.As(name)), true
+	return n.WithAll(value.As(name))
+}
+
+// WithAll is With for a few values that exist, and are named with As.
+func (n Node) WithAll(values ...Node) Node {
+	old := n.asObject().Members()
+	members := append(make([]Node, 0, len(old)+len(values)), old...)
+	for _, value := range values {
+		named := func(member Node) bool { return member.Name == value.Name }
+		if i := slices.IndexFunc(members, named); i < 0 {
+			members = append(members, value)
+		} else {
+			members[i] = value
+			members = members[:i+1+len(slices.DeleteFunc(members[i+1:], named))]
 		}
 	}
-	if !placed {
-		members = append(members, value.As(name))
-	}
 	return ofMembers('{', members).As(n.Name)
+}
+
+// Merge is WithAll for the members of an object. Merging into nothing keeps that object's text.
+func (n Node) Merge(object Node) Node {
+	if n = n.asObject().open(1); len(n.kids()) == 0 {
+		return object.As(n.Name)
+	}
+	return n.WithAll(object.Members()...)
+}
+
+func (n Node) asObject() Node {
+	if n.IsObject() {
+		return n
+	}
+	return Object().As(n.Name)
 }
 
 // Without returns the object less the named members.

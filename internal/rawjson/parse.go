@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -37,6 +38,7 @@ type parser struct {
 	input   bytes.Buffer
 	data    []byte
 	stack   []Node // the members of all open containers
+	free    []Node
 	values  int
 	strict  bool
 }
@@ -44,25 +46,32 @@ type parser struct {
 var parsers = sync.Pool{New: func() any { return new(parser) }}
 
 func parse(data []byte, depth int, strict bool) (Node, error) {
-	data = bytes.Trim(bytes.TrimPrefix(data, []byte("\ufeff")), " \t\r\n")
-	p := parsers.Get().(*parser)
-	defer p.release()
-	// The decoder reads a bytes.Buffer in place, so the values that it returns are parts of data.
-	p.data, p.input, p.values, p.strict = data, *bytes.NewBuffer(data), 0, strict
-	p.decoder.Reset(&p.input, jsontext.AllowDuplicateNames(!strict), jsontext.AllowInvalidUTF8(!strict))
-	if len(data) == 0 {
+	if data = bytes.TrimPrefix(data, []byte("\ufeff")); isBlank(data) {
 		return Node{}, errors.New("there is no JSON value")
 	} else if uint64(len(data)) > maxLength {
 		return Node{}, errors.New("the JSON is over 4 GiB")
 	}
-	node, err := p.value(depth)
+	p := parsers.Get().(*parser)
+	defer p.release()
+	// The decoder reads a bytes.Buffer in place, so the values that it returns are parts of data.
+	p.data, p.input, p.values, p.strict = data, *bytes.NewBuffer(data), 0, strict
+	if strict {
+		p.decoder.Reset(&p.input)
+	} else {
+		p.decoder.Reset(&p.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	}
+	node, err := p.value(p.decoder.PeekKind(), depth)
 	if err != nil {
 		return Node{}, err
 	}
-	if len(node.Raw()) != len(data) {
-		return Node{}, fmt.Errorf("text follows the JSON value, at byte %d", len(node.Raw()))
+	if end := p.decoder.InputOffset(); !isBlank(data[end:]) {
+		return Node{}, fmt.Errorf("text follows the JSON value, at byte %d", end)
 	}
 	return node, nil
+}
+
+func isBlank(text []byte) bool {
+	return !slices.ContainsFunc(text, func(c byte) bool { return c != ' ' && c != '\t' && c != '\r' && c != '\n' })
 }
 
 func (p *parser) release() {
@@ -70,16 +79,14 @@ func (p *parser) release() {
 		return
 	}
 	clear(p.stack)
-	p.data, p.input, p.stack = nil, bytes.Buffer{}, p.stack[:0]
-	p.decoder.Reset(&p.input)
+	p.data, p.free, p.stack = nil, nil, p.stack[:0]
 	parsers.Put(p)
 }
 
-func (p *parser) value(depth int) (Node, error) {
+func (p *parser) value(kind jsontext.Kind, depth int) (Node, error) {
 	if p.values++; p.values > MaxValues {
 		return Node{}, fmt.Errorf("the JSON has more than %d values", MaxValues)
 	}
-	kind := p.decoder.PeekKind()
 	if depth > 0 && (kind == '{' || kind == '[') {
 		return p.container(kind, depth)
 	}
@@ -105,9 +112,9 @@ func (p *parser) container(kind jsontext.Kind, depth int) (Node, error) {
 			if err != nil {
 				return Node{}, err
 			}
-			name = unquote(key)
+			name, next = unquote(key), p.decoder.PeekKind()
 		}
-		member, err := p.value(depth - 1)
+		member, err := p.value(next, depth-1)
 		if err != nil {
 			return Node{}, err
 		}
@@ -116,10 +123,21 @@ func (p *parser) container(kind jsontext.Kind, depth int) (Node, error) {
 	if _, err := p.decoder.ReadToken(); err != nil {
 		return Node{}, err
 	}
-	node := ofBoth(kind, p.data[start:p.decoder.InputOffset()], p.stack[base:])
+	node := ofBoth(kind, p.data[start:p.decoder.InputOffset()], p.stack[base:], p.room(1+len(p.stack)-base))
 	clear(p.stack[base:])
 	p.stack = p.stack[:base]
 	return node, nil
+}
+
+// room hands out Nodes from blocks, since most objects have few members. Blocks grow with the value.
+func (p *parser) room(count int) []Node {
+	const smallestBlock, largestBlock = 12, 1024
+	if count > len(p.free) {
+		p.free = make([]Node, max(count, min(max(p.values/2, smallestBlock), largestBlock)))
+	}
+	room := p.free[:count]
+	p.free = p.free[count:]
+	return room
 }
 
 func modest(number []byte) bool {

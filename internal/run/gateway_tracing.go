@@ -11,13 +11,12 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
-	"go.opentelemetry.io/otel/trace/noop"
 )
 
-// newTracer exports spans if the usual OTEL_ variables name a collector. Without one, a trace still passes through.
+// newTracer exports spans if the usual OTEL_ variables name a collector. Without one, the tracer is nil.
 func newTracer(ctx context.Context) (tracer trace.Tracer, flush func() error, err error) {
 	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") == "" && os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
-		return noop.Tracer{}, func() error { return nil }, nil
+		return nil, func() error { return nil }, nil
 	}
 	exporter, err := otlptracehttp.New(ctx)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 func (v *visit) postInSession(messages []mcp.Message, batch bool) {
 	first := &messages[0]
 	var s *session
-	if id := v.request.Header.Get(mcp.HeaderSession); id != "" && first.Method != mcp.MethodInitialize {
+	if id := mcp.First(v.request.Header, mcp.HeaderSession); id != "" && first.Method != mcp.MethodInitialize {
 		if s = v.holdSession(id); s == nil {
 			v.rejectSession(first.ID)
 			return
@@ -46,14 +46,18 @@ func (v *visit) postInSession(messages []mcp.Message, batch bool) {
 	case !batch:
 		v.finish(http.StatusOK, false, v.reply(s, first))
 	default:
-		replies := make([]mcp.Message, len(requests))
-		var all sync.WaitGroup
-		for i := range requests {
-			all.Go(func() { replies[i] = v.reply(s, &requests[i]) })
-		}
-		all.Wait()
-		v.finish(http.StatusOK, true, replies...)
+		v.finish(http.StatusOK, true, v.replyToAll(s, requests)...)
 	}
+}
+
+func (v *visit) replyToAll(s *session, requests []mcp.Message) []mcp.Message {
+	replies := make([]mcp.Message, len(requests))
+	var all sync.WaitGroup
+	for i := range requests {
+		all.Go(func() { replies[i] = v.reply(s, &requests[i]) })
+	}
+	all.Wait()
+	return replies
 }
 
 func (v *visit) rejectSession(id rawjson.Node) {

@@ -18,6 +18,8 @@ const (
 	// heartbeat keeps proxies from closing a quiet stream.
 	heartbeat       = 25 * time.Second
 	maxPooledBuffer = 1 << 20
+	// measuredByServer is a size up to which net/http sets Content-Length itself, and more cheaply.
+	measuredByServer = 1024
 )
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -69,7 +71,9 @@ func (r *responder) finish(status int, batch bool, replies ...mcp.Message) {
 		}
 		header := r.w.Header()
 		header["Content-Type"] = []string{mcp.TypeJSON}
-		header["Content-Length"] = []string{strconv.Itoa(len(body))}
+		if len(body) > measuredByServer {
+			header["Content-Length"] = []string{strconv.Itoa(len(body))}
+		}
 		r.w.WriteHeader(status)
 		return body
 	})

@@ -52,11 +52,13 @@ type Options struct {
 type Server struct {
 	Options
 	// home is the address and a name for this process, so that one which died is not mistaken for its successor.
-	home     string
-	info     rawjson.Node
-	sessions *sessions
-	rounds   *rounds
-	peers    *peers
+	home string
+	info rawjson.Node
+	// meta and completed go into the results of 2026-07-28.
+	meta, completed rawjson.Node
+	sessions        *sessions
+	rounds          *rounds
+	peers           *peers
 	// questions maps the id of each question put to an old agent to the channel that waits for the reply.
 	questions sync.Map
 }
@@ -66,7 +68,8 @@ func New(options Options) *Server {
 	info := rawjson.Object(rawjson.String("toolbind").As("name"), rawjson.String(options.Version).As("version"))
 	return &Server{
 		Options: options, home: options.Address + " " + rand.Text()[:8], info: rawjson.Raw(info.Bytes()),
-		sessions: newSessions(), rounds: newRounds(), peers: newPeers(options.Draining, options.Keys),
+		meta: rawjson.Object(info.As(mcp.MetaServerInfo)).Written(), completed: rawjson.String("complete").As("resultType"),
+		sessions: newSessions(maxSessions), rounds: newRounds(), peers: newPeers(options.Draining, options.Keys),
 	}
 }
 
@@ -87,7 +90,7 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, body []byte, call
 	switch {
 	case r.Method == http.MethodPost:
 		v.post()
-	case r.Header.Get(mcp.HeaderSession) != "" && (r.Method == http.MethodGet || r.Method == http.MethodDelete):
+	case mcp.First(r.Header, mcp.HeaderSession) != "" && (r.Method == http.MethodGet || r.Method == http.MethodDelete):
 		v.sessionResource()
 	default:
 		w.Header().Set("Allow", http.MethodPost)

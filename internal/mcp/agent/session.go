@@ -7,17 +7,12 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
-const (
-	sessionPurpose = "session/v1"
-	maxSessions    = 50_000
-	maxEnded       = 1000
-)
+const sessionPurpose = "session/v1"
 
 // sessionSeal is the content of a session id. It is all that a replica needs to adopt the session.
 type sessionSeal struct {
@@ -29,6 +24,7 @@ type sessionSeal struct {
 type session struct {
 	id, owner, home string
 	capabilities    rawjson.Node
+	use
 
 	mu       sync.Mutex
 	ended    bool
@@ -40,60 +36,6 @@ type session struct {
 	stream        *standalone
 	// caller has the newest token, for subscriptions that outlast the one they began with.
 	caller Caller
-}
-
-// sessions holds those recently used, and those in use however many others come and go. Ended ones are kept apart, so
-// that clients with a session for each call push out no others.
-type sessions struct {
-	recent *lru.Cache[string, *session]
-	ended  *lru.Cache[string, struct{}]
-	mu     sync.Mutex
-	inUse  map[string]use
-}
-
-type use struct {
-	session *session
-	count   int
-}
-
-func newSessions() *sessions {
-	recent, _ := lru.New[string, *session](maxSessions) // fails only for a size below 1
-	ended, _ := lru.New[string, struct{}](maxEnded)
-	return &sessions{recent: recent, ended: ended, inUse: map[string]use{}}
-}
-
-// hold returns the session with this id, made by open if it is not known here. It must be released.
-func (all *sessions) hold(id string, open func() *session) *session {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	held := all.inUse[id]
-	if held.session == nil {
-		if held.session, _ = all.recent.Get(id); held.session == nil {
-			if held.session = open(); held.session == nil || all.ended.Contains(id) {
-				return nil
-			}
-			all.recent.Add(held.session.id, held.session)
-		}
-	}
-	held.count++
-	all.inUse[held.session.id] = held
-	return held.session
-}
-
-func (all *sessions) release(s *session) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if held := all.inUse[s.id]; held.count > 1 {
-		all.inUse[s.id] = use{s, held.count - 1}
-	} else {
-		delete(all.inUse, s.id)
-	}
-}
-
-func (all *sessions) end(s *session) {
-	s.end()
-	all.ended.Add(s.id, struct{}{})
-	all.recent.Remove(s.id)
 }
 
 // newSessionID keeps no state: many clients open a session for each call.

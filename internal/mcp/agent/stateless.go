@@ -25,7 +25,7 @@ func supportedRevisions() rawjson.Node {
 
 // isStateless reports whether a message is to be judged by the rules of 2026-07-28, which cover unknown revisions.
 func isStateless(header http.Header, m *mcp.Message) bool {
-	inHeader, inBody := header.Get(mcp.HeaderRevision), m.Params.Get("_meta", mcp.MetaRevision)
+	inHeader, inBody := mcp.First(header, mcp.HeaderRevision), m.Params.Get("_meta", mcp.MetaRevision)
 	return (inHeader != "" && !slices.Contains(sessionRevisions(), inHeader)) || (inBody.Exists() && inBody.Text() != inHeader)
 }
 
@@ -83,9 +83,9 @@ func checkStateless(header http.Header, m *mcp.Message) error {
 	switch {
 	case revision.Exists() && !mcp.HeaderSays(header[mcp.HeaderRevision], revision):
 		return mcp.HeaderMismatch(mcp.HeaderRevision)
-	case header.Get(mcp.HeaderRevision) != mcp.Revision20260728:
+	case mcp.First(header, mcp.HeaderRevision) != mcp.Revision20260728:
 		refusal := mcp.Errorf(mcp.CodeUnsupportedRevision, "this revision of MCP is not supported")
-		refusal.Data = rawjson.Object(supportedRevisions().As("supported"), rawjson.String(header.Get(mcp.HeaderRevision)).As("requested"))
+		refusal.Data = rawjson.Object(supportedRevisions().As("supported"), rawjson.String(mcp.First(header, mcp.HeaderRevision)).As("requested"))
 		return refusal
 	case !revision.Exists() || !meta.Get(mcp.MetaCapabilities).IsObject():
 		return mcp.Errorf(mcp.CodeInvalidParams, "params._meta must have %s and %s", mcp.MetaRevision, mcp.MetaCapabilities)
@@ -118,13 +118,13 @@ func (v *visit) failStateless(id rawjson.Node, err error) {
 
 // statelessResult adds what this revision wants in a result, and an old server does not send.
 func (v *visit) statelessResult(m *mcp.Message, result rawjson.Node) rawjson.Node {
-	result = mcp.WithMeta(result, mcp.MetaServerInfo, v.info)
+	meta := result.Get("_meta").Merge(v.meta).As("_meta")
 	if mcp.NeedsInput(result) {
-		return result
+		return result.WithAll(meta)
 	}
 	switch m.Method {
 	case mcp.MethodListen:
-		result = mcp.WithMeta(result, mcp.MetaSubscription, m.ID)
+		meta = meta.With(mcp.MetaSubscription, m.ID)
 	case mcp.MethodDiscover:
 		result = result.With("supportedVersions", supportedRevisions())
 		fallthrough
@@ -134,5 +134,5 @@ func (v *visit) statelessResult(m *mcp.Message, result rawjson.Node) rawjson.Nod
 			result = result.With("ttlMs", rawjson.Int(0))
 		}
 	}
-	return result.With("resultType", rawjson.String("complete"))
+	return result.WithAll(meta, v.completed)
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -32,11 +33,11 @@ func readAnswer(response *http.Response, id rawjson.Node, other func(*mcp.Messag
 		return readRejection(response, id)
 	}
 	found := false
-	take := func(m *mcp.Message) bool {
-		if found = answers(m, id); found {
-			answer = *m
+	take := func(m mcp.Message) bool {
+		if found = answers(&m, id); found {
+			answer = m
 		} else {
-			other(m)
+			other(new(m))
 		}
 		return !found
 	}
@@ -73,7 +74,7 @@ var lostTrack = regexp.MustCompile(`(?i)session[ _-]?id|(no|no valid|missing|unk
 func readRejection(response *http.Response, id rawjson.Node) (mcp.Message, error) {
 	status := response.StatusCode
 	body, m := readErrorBody(response)
-	own := m.Err() != nil && idText(m.ID) == idText(id)
+	own := m.Err() != nil && sameID(m.ID, id)
 	// With the request's id and any other code, the error is the tool's, whatever it says of sessions.
 	ofTransport := !own || slices.ContainsFunc([]int64{-32000, -32001, mcp.CodeInvalidRequest}, func(code int64) bool { return mcp.HasCode(m.Err(), code) })
 	failure := statusFailure(status)
@@ -105,7 +106,7 @@ func readErrorBody(response *http.Response) ([]byte, mcp.Message) {
 }
 
 // readEvents passes on each message of a stream until take returns false.
-func readEvents(events *mcp.EventReader, take func(*mcp.Message) bool) error {
+func readEvents(events *mcp.EventReader, take func(mcp.Message) bool) error {
 	for {
 		event, err := events.Next()
 		if err != nil {
@@ -118,14 +119,14 @@ func readEvents(events *mcp.EventReader, take func(*mcp.Message) bool) error {
 }
 
 // eachMessage passes on the message, or the batch, in data until take returns false. Anything else is noise.
-func eachMessage(data []byte, take func(*mcp.Message) bool) bool {
+func eachMessage(data []byte, take func(mcp.Message) bool) bool {
 	node, _ := rawjson.ParseTo(data, 2)
 	batch := []rawjson.Node{node}
 	if node.Kind == '[' {
 		batch = node.Members()
 	}
 	for _, member := range batch {
-		if m, err := mcp.MessageOf(member); err == nil && !take(&m) {
+		if m, err := mcp.MessageOf(member); err == nil && !take(m) {
 			return false
 		}
 	}
@@ -135,12 +136,16 @@ func eachMessage(data []byte, take func(*mcp.Message) bool) bool {
 // answers reports whether m is the response to the request with the given id, on that request's own stream. There,
 // an error without an id can be about nothing else.
 func answers(m *mcp.Message, id rawjson.Node) bool {
-	return m.IsResponse() && (idText(m.ID) == idText(id) || (!m.ID.IsSet() && m.Err() != nil))
+	return m.IsResponse() && (sameID(m.ID, id) || (!m.ID.IsSet() && m.Err() != nil))
 }
 
-// idText takes 7, 7.0 and "7" for the same id, since servers change one into another.
-func idText(id rawjson.Node) string {
-	return string(bytes.TrimSuffix(bytes.Trim(id.Raw(), `"`), []byte(".0")))
+func sameID(got, sent rawjson.Node) bool { return serial(got) == serial(sent) }
+
+// serial returns the number of one of the client's ids, or 0. It takes 7, 7.0 and "7" for the same, since servers
+// change one into another.
+func serial(id rawjson.Node) int64 {
+	number, _ := strconv.ParseInt(string(bytes.TrimSuffix(bytes.Trim(id.Raw(), `"`), []byte(".0"))), 10, 64)
+	return number
 }
 
 // discard reads a response to its end so that its connection can be used again, unless the server keeps it open.

@@ -72,8 +72,11 @@ const (
 
 // Client talks to one server, for any number of callers.
 type Client struct {
-	config   Config
-	info     rawjson.Node
+	config Config
+	info   rawjson.Node
+	// meta and headers start every request to a server of 2026-07-28.
+	meta     rawjson.Node
+	headers  http.Header
 	instance string
 	endpoint atomic.Pointer[url.URL] // config.URL, or where that redirects
 	era      atomic.Int32
@@ -91,6 +94,9 @@ func New(config Config) *Client {
 		info:     rawjson.Raw(rawjson.Object(rawjson.String(config.Name).As("name"), rawjson.String(config.Version).As("version")).Bytes()),
 		instance: rand.Text(),
 	}
+	c.meta = rawjson.Object(
+		rawjson.String(mcp.Revision20260728).As(mcp.MetaRevision), c.info.As(mcp.MetaClientInfo), rawjson.Object().As(mcp.MetaCapabilities)).Written()
+	c.headers = c.header(http.Header{mcp.HeaderRevision: {mcp.Revision20260728}})
 	c.open, c.shut = context.WithCancel(context.Background())
 	c.endpoint.Store(config.URL)
 	return c

@@ -135,15 +135,20 @@ func (c *Client) roundTrip(ctx context.Context, method string, target *url.URL, 
 		header = maps.Clone(header)
 		propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
 	}
-	var connected atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	var trip struct { // one allocation for the three
+		body      bytes.Reader
+		trace     httptrace.ClientTrace
+		connected atomic.Bool
+	}
+	trip.trace.GotConn = func(httptrace.GotConnInfo) { trip.connected.Store(true) }
 	request := http.Request{Method: method, URL: target, Header: header, ContentLength: int64(len(body))}
 	if body != nil {
-		request.Body = io.NopCloser(bytes.NewReader(body))
+		trip.body.Reset(body)
+		request.Body = io.NopCloser(&trip.body)
 	}
-	response, err := c.config.HTTP.RoundTrip(request.WithContext(ctx))
+	response, err := c.config.HTTP.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &trip.trace)))
 	if err != nil {
-		return nil, &Failure{Cause: Unreachable, Sent: connected.Load(), Err: err}
+		return nil, &Failure{Cause: Unreachable, Sent: trip.connected.Load(), Err: err}
 	}
 	return response, nil
 }

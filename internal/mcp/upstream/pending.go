@@ -18,26 +18,26 @@ type pending struct {
 	request mcp.Message
 	once    bool
 	meter   mcp.Meter
-	// answer gets the response if it comes on a stream other than the request's own.
-	answer chan *mcp.Message
 	// asking is set if the call can put questions to its agent.
 	asking *asking
 
 	// call and notify are those of the current round, and are guarded by the session's lock.
 	call   *Call
 	notify mcp.Notify
+	// answer is made by mailbox, since few calls need it.
+	answer chan *mcp.Message
 }
 
 func (s *session) newPending(call *Call, notify mcp.Notify) *pending {
 	return &pending{
 		session: s, request: s.client.message(call, call.Meta), once: call.Once, meter: call.Meter,
-		answer: make(chan *mcp.Message, 1), call: call, notify: notify,
+		call: call, notify: notify,
 	}
 }
 
 // roundTrip sends a request and waits for its result.
 func (s *session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, error) {
-	id := idText(p.request.ID)
+	id := serial(p.request.ID)
 	s.mu.Lock()
 	s.calls[id] = p
 	s.mu.Unlock()
@@ -126,17 +126,28 @@ func (s *session) awaitAnswer(ctx context.Context, p *pending) (mcp.Message, err
 	if err != nil {
 		return mcp.Message{}, &Failure{Cause: Protocol, Sent: true, Err: errAccepted}
 	}
+	mailbox := p.mailbox()
 	select {
-	case answer := <-p.answer:
+	case answer := <-mailbox:
 		return *answer, nil
 	case <-ctx.Done():
 		return mcp.Message{}, broken(ctx.Err())
 	case <-shared.ended:
-		if len(p.answer) > 0 {
-			return *<-p.answer, nil
+		if len(mailbox) > 0 {
+			return *<-mailbox, nil
 		}
 		return mcp.Message{}, broken(io.ErrUnexpectedEOF)
 	}
+}
+
+// mailbox gets the response if it comes on a stream other than the request's own.
+func (p *pending) mailbox() chan *mcp.Message {
+	p.session.mu.Lock()
+	defer p.session.mu.Unlock()
+	if p.answer == nil {
+		p.answer = make(chan *mcp.Message, 1)
+	}
+	return p.answer
 }
 
 // dispatch routes a message from the server. It came on the stream of the call p, or on the shared one if p is nil.
@@ -145,7 +156,7 @@ func (s *session) dispatch(p *pending, m *mcp.Message) {
 	case m.IsResponse():
 		if p = s.find(m.ID); p != nil {
 			select {
-			case p.answer <- m:
+			case p.mailbox() <- m:
 			default: // a second answer to one request
 			}
 		}
@@ -167,7 +178,7 @@ func (s *session) dispatch(p *pending, m *mcp.Message) {
 func (s *session) find(id rawjson.Node) *pending {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.calls[idText(id)]
+	return s.calls[serial(id)]
 }
 
 // soleCall returns the open call that is eligible, if there is just one. A message that names no call is about that one.

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -38,13 +39,14 @@ func notEnabled(method string) *mcp.Error {
 }
 
 func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notify) (rawjson.Node, error) {
-	meta := append(make([]rawjson.Node, 0, 4), call.Meta.Members()...)
-	meta = append(meta, rawjson.String(mcp.Revision20260728).As(mcp.MetaRevision), c.info.As(mcp.MetaClientInfo),
-		capabilitiesOf(call).As(mcp.MetaCapabilities))
-	if call.LogLevel != "" {
-		meta = append(meta, rawjson.String(call.LogLevel).As(mcp.MetaLogLevel))
+	meta := call.Meta.Merge(c.meta)
+	if len(call.Capabilities.Members()) > 0 {
+		meta = meta.With(mcp.MetaCapabilities, call.Capabilities)
 	}
-	request := c.message(call, rawjson.Object(meta...))
+	if call.LogLevel != "" {
+		meta = meta.With(mcp.MetaLogLevel, rawjson.String(call.LogLevel))
+	}
+	request := c.message(call, meta)
 	out := post(c.statelessHeader(call), &request)
 	out.once, out.meter = call.Once, call.Meter
 	response, err := c.do(ctx, out)
@@ -64,8 +66,8 @@ func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notif
 
 // statelessHeader repeats parts of the body as it is sent, so after any rename or injection.
 func (c *Client) statelessHeader(call *Call) http.Header {
-	header := c.header(call.Header)
-	header[mcp.HeaderRevision] = []string{mcp.Revision20260728}
+	header := maps.Clone(c.headers)
+	maps.Copy(header, call.Header)
 	header[mcp.HeaderMethod] = []string{call.Method}
 	if target := mcp.Target(call.Method, call.Params); target.Exists() {
 		header[mcp.HeaderName] = []string{mcp.EncodeHeader(target.Text())}

@@ -73,8 +73,8 @@ func (s *session) getStream(get outbound) (*http.Response, error) {
 }
 
 func (s *session) dispatchAll(events *mcp.EventReader) {
-	_ = readEvents(events, func(m *mcp.Message) bool {
-		s.dispatch(nil, m)
+	_ = readEvents(events, func(m mcp.Message) bool {
+		s.dispatch(nil, &m)
 		return true
 	})
 }
