@@ -26,12 +26,12 @@ type Ledger struct {
 
 	mu sync.Mutex
 	// queues has an entry for as long as a goroutine drains the shard.
-	queues map[shard][]*waiter
+	queues map[shard]*queue
 }
 
 // NewLedger returns a ledger that reads and writes with an uncached client.
 func NewLedger(live client.Client, clock clock.PassiveClock) *Ledger {
-	return &Ledger{client: live, clock: clock, id: rand.Text()[:12], queues: map[shard][]*waiter{}}
+	return &Ledger{client: live, clock: clock, id: rand.Text()[:12], queues: map[shard]*queue{}}
 }
 
 // Peek returns the refusal that Charge would, and charges nothing.

@@ -69,6 +69,9 @@ func (n Node) Text() string {
 	return unquote(n.Raw())
 }
 
+// Source is Raw as a string.
+func (n Node) Source() string { return asString(n.Raw()) }
+
 // Members returns the members of an object or the elements of an array, or nil if there are more than MaxValues. Do not
 // change the slice.
 func (n Node) Members() []Node { return n.open(1).kids() }

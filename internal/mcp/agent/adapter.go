@@ -94,11 +94,14 @@ func (v *visit) reply(s *session, m *mcp.Message) mcp.Message {
 	default:
 		r := v.requestOf(m)
 		r.Params = r.Params.Without("requestState", "inputResponses")
-		ctx, done := r.Connection, func() {}
-		if s != nil {
-			ctx, done = s.begin(m.ID, r)
+		ctx := r.Connection
+		if s != nil { // in a session, hanging up does not cancel
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithCancel(context.Background())
+			defer cancel()
+			s.begin(m.ID, r, cancel)
+			defer s.finish(m.ID)
 		}
-		defer done()
 		result, err = v.complete(ctx, s, r)
 	}
 	return mcp.Reply(m.ID, result.Without("ttlMs", "cacheScope"), err)

@@ -81,23 +81,21 @@ func (v *visit) holdSession(id string) *session {
 	return s
 }
 
-// begin registers a request, so that the agent can cancel it. Hanging up does not, in these revisions.
-func (s *session) begin(id rawjson.Node, r *Request) (ctx context.Context, done func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Connection))
-	key := string(id.Raw())
+// begin registers a request until finish, so that the agent can cancel it.
+func (s *session) begin(id rawjson.Node, r *Request, cancel context.CancelFunc) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r.Capabilities, r.LogLevel, r.Roots = s.capabilities, s.logLevel, s.roots
 	if s.calls == nil {
 		s.calls = map[string]context.CancelFunc{}
 	}
-	s.calls[key] = cancel
-	return ctx, func() {
-		cancel()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.calls, key)
-	}
+	s.calls[id.Source()] = cancel
+}
+
+func (s *session) finish(id rawjson.Node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.calls, id.Source())
 }
 
 // notified acts on a notification from the agent.
@@ -106,7 +104,7 @@ func (s *session) notified(m *mcp.Message) {
 	defer s.mu.Unlock()
 	switch m.Method {
 	case mcp.MethodCancelled:
-		if cancel := s.calls[string(m.Params.Get("requestId").Raw())]; cancel != nil {
+		if cancel := s.calls[m.Params.Get("requestId").Source()]; cancel != nil {
 			cancel()
 		}
 	case mcp.MethodRootsChanged:

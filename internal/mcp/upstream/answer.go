@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -139,12 +140,14 @@ func answers(m *mcp.Message, id rawjson.Node) bool {
 	return m.IsResponse() && (sameID(m.ID, id) || (!m.ID.IsSet() && m.Err() != nil))
 }
 
-func sameID(got, sent rawjson.Node) bool { return serial(got) == serial(sent) }
+func sameID(got, sent rawjson.Node) bool {
+	return got.Source() == sent.Source() || serial(got) == serial(sent)
+}
 
 // serial returns the number of one of the client's ids, or 0. It takes 7, 7.0 and "7" for the same, since servers
 // change one into another.
-func serial(id rawjson.Node) int64 {
-	number, _ := strconv.ParseInt(string(bytes.TrimSuffix(bytes.Trim(id.Raw(), `"`), []byte(".0"))), 10, 64)
+func serial(id rawjson.Node) int {
+	number, _ := strconv.Atoi(strings.TrimSuffix(strings.Trim(id.Source(), `"`), ".0"))
 	return number
 }
 
