@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -37,14 +38,20 @@ func (b *Broker) spend(ctx context.Context, w *watch, call *Call) error {
 	if v := w.current(); v.deleted || !b.spendable(v.request) {
 		return nil
 	}
+	// The claim's compare-and-swap catches whatever happens to the request after this read.
+	var r *v1alpha1.ApprovalRequest
+	var reading errgroup.Group
+	reading.Go(func() (err error) { r, err = b.read(ctx, w); return err })
 	verdict, refusal := call.Recheck(ctx)
 	if refusal == nil {
 		if exhausted := call.Peek(ctx); exhausted != nil {
 			refusal = exhausted
 		}
 	}
-	// Read last, because the budget may be gone precisely because another replica has just sent this call.
-	r, err := b.read(ctx, w)
+	err := reading.Wait()
+	if err == nil && refusal != nil { // the budget may be gone precisely because another replica has just sent this call
+		r, err = b.read(ctx, w)
+	}
 	switch {
 	case err != nil:
 		return ignoreDeleted(err)

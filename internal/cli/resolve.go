@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,13 +28,16 @@ func compileOffline(toolBinding *v1alpha1.ToolBinding, servers []binding.Source)
 // lenientReader stands in for the Secrets that its user may not read.
 type lenientReader struct {
 	client.Reader
-	// keys are those that the binding, and the servers read so far, refer to.
+	// mu guards keys, which are those that the binding, and the servers read so far, refer to.
+	mu      sync.Mutex
 	keys    []binding.SecretKey
 	stoodIn bool
 }
 
 func (r *lenientReader) Get(ctx context.Context, name client.ObjectKey, object client.Object, options ...client.GetOption) error {
 	err := r.Reader.Get(ctx, name, object, options...)
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	switch object := object.(type) {
 	case *v1alpha1.MCPServer:
 		r.keys = append(r.keys, binding.OwnerSecrets(object)...)

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -102,21 +102,30 @@ func (g *Gateway) loadRoute(ctx context.Context, from client.Reader, key types.N
 		return nil, client.IgnoreNotFound(err)
 	}
 	var issued *corev1.Secret
-	if name, _ := b.IssuedSecret(); name != "" {
-		issued = &corev1.Secret{}
-		if err := from.Get(ctx, types.NamespacedName{Namespace: key.Namespace, Name: name}, issued); apierrors.IsNotFound(err) {
-			issued = nil
-		} else if err != nil {
-			return nil, err
-		}
+	var reading errgroup.Group
+	reading.Go(func() (err error) { issued, err = issuedSecret(ctx, from, b); return err })
+	table, err := g.loader.Table(ctx, from, b)
+	if err := reading.Wait(); err != nil {
+		return nil, err
 	}
 	r := &route{binding: b, access: credential.NewAccess(b, issued, g.Dialer.Keys())}
-	table, err := g.loader.Table(ctx, from, b)
-	if err != nil {
-		return r, err
+	if err == nil {
+		r.table, r.binding = table, table.Binding
 	}
-	r.table, r.binding = table, table.Binding
-	return r, nil
+	return r, err
+}
+
+// issuedSecret returns nil if the binding has none.
+func issuedSecret(ctx context.Context, from client.Reader, b *v1alpha1.ToolBinding) (*corev1.Secret, error) {
+	name, _ := b.IssuedSecret()
+	if name == "" {
+		return nil, nil
+	}
+	issued := &corev1.Secret{}
+	if err := from.Get(ctx, types.NamespacedName{Namespace: b.Namespace, Name: name}, issued); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return issued, nil
 }
 
 func (g *Gateway) everyBinding(ctx context.Context) ([]ctrl.Request, error) {

@@ -46,19 +46,18 @@ func NewLoader(live client.Reader) *Loader {
 	}
 }
 
-// Table resolves a binding against the servers, namespaces and Secrets in from, which may be a cache and need only Get.
-// The same inputs give the same pointer. Ask again at the table's RecheckAt, if it has one.
+// Table resolves a binding against the servers, namespaces and Secrets in from, which may be a cache and need only a Get
+// that is safe for concurrent use. The same inputs give the same pointer. Ask again at the table's RecheckAt, if any.
 func (l *Loader) Table(ctx context.Context, from client.Reader, b *v1alpha1.ToolBinding) (*binding.Table, error) {
 	in := binding.Inputs{Binding: b, Now: l.now(), Cache: l.cache, Secrets: map[binding.SecretKey]binding.Secret{}}
+	var lost bool
+	var err error
+	if in.Servers, lost, err = l.sources(ctx, from, b); err != nil {
+		return nil, err
+	}
 	var recheckAt time.Time
-	for i := range b.Spec.Servers {
-		source, err := l.source(ctx, from, b.Spec.Servers[i].Key(b.Namespace), b.Namespace)
-		if errors.Is(err, catalog.ErrLost) {
-			recheckAt = in.Now.Add(retryLost)
-		} else if err != nil {
-			return nil, err
-		}
-		in.Servers = append(in.Servers, source)
+	if lost {
+		recheckAt = in.Now.Add(retryLost)
 	}
 	for _, key := range binding.Secrets(b, in.Servers) {
 		value, err := SecretValue(ctx, from, key.Namespace, key.SecretKeyRef)
@@ -76,6 +75,25 @@ func (l *Loader) Forget(key types.NamespacedName) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.tables, key)
+}
+
+// sources reads a binding's servers side by side, since an approved call waits for them all. Lost is true if the
+// catalog of any is.
+func (l *Loader) sources(ctx context.Context, from client.Reader, b *v1alpha1.ToolBinding) (_ []binding.Source, lost bool, _ error) {
+	sources, errs := make([]binding.Source, len(b.Spec.Servers)), make([]error, len(b.Spec.Servers))
+	var reads sync.WaitGroup
+	for i := range sources {
+		reads.Go(func() { sources[i], errs[i] = l.source(ctx, from, b.Spec.Servers[i].Key(b.Namespace), b.Namespace) })
+	}
+	reads.Wait()
+	for _, err := range errs {
+		if errors.Is(err, catalog.ErrLost) {
+			lost = true
+		} else if err != nil {
+			return nil, false, err
+		}
+	}
+	return sources, lost, nil
 }
 
 func (l *Loader) source(ctx context.Context, from client.Reader, key types.NamespacedName, namespace string) (binding.Source, error) {
