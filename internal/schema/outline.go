@@ -21,14 +21,15 @@ const (
 )
 
 // outline is a value less what no subschema can see, so the validator gives both the same verdict. A string or number
-// of which only the type matters is blank, and an element that repeats an earlier one is left out. A thousand records
-// thus come down to their few shapes.
+// of which only the type matters is blank, one that passes the same lone subschema as an earlier one is replaced by
+// that, and an element that repeats an earlier one is left out. A thousand records thus come down to their few shapes.
 type outline struct {
 	text []byte
 	// quotes is true if it holds a string or number of the value.
 	quotes bool
 	// distinct are the elements so far of each open array.
 	distinct []span
+	standIns map[role]rawjson.Node
 }
 
 type span struct{ start, end int }
@@ -61,18 +62,53 @@ func counted(s *jsonschema.Schema, length int) int {
 	return len(tuple(s))
 }
 
-func (o *outline) scalar(value *rawjson.Node, exact bool) {
+// scalar adds a value whose content only reader can see, or nothing if that is nil.
+func (o *outline) scalar(value rawjson.Node, reader *jsonschema.Schema, exact bool) {
+	blank := blankOf(value)
 	switch {
 	case value.Kind != '"' && value.Kind != '0':
 		o.text = value.Append(o.text)
-	case exact || (value.Kind == '0' && (bytes.IndexByte(value.Raw(), 'e') >= 0 || bytes.IndexByte(value.Raw(), 'E') >= 0)):
-		o.text, o.quotes = append(o.text, value.Raw()...), true
-	case value.Kind == '"':
-		o.text = append(o.text, `""`...)
-	case hasFraction(value.Raw()):
-		o.text = append(o.text, "0.5"...)
+	case exact || blank == "":
+		o.quote(value)
+	case reader != nil:
+		o.quote(o.standIn(value, role{reader, blank}))
 	default:
-		o.text = append(o.text, '0')
+		o.text = append(o.text, blank...)
+	}
+}
+
+func (o *outline) quote(value rawjson.Node) { o.text, o.quotes = value.Append(o.text), true }
+
+// role is all that a schema can tell of a string or number that passes its one reader.
+type role struct {
+	reader *jsonschema.Schema
+	blank  string
+}
+
+// standIn returns the first value that had the role, if this one has it too.
+func (o *outline) standIn(value rawjson.Node, r role) rawjson.Node {
+	first, known := o.standIns[r]
+	switch {
+	case known && first.Source() == value.Source(), backtracks(r.reader.Pattern), r.reader.Validate(value.Any()) != nil:
+		return value
+	case known:
+		return first
+	}
+	o.standIns[r] = value
+	return value
+}
+
+// blankOf returns the least value of the same type, or "" if the type is not plain from the spelling.
+func blankOf(value rawjson.Node) string {
+	switch raw := value.Raw(); {
+	case value.Kind == '"':
+		return `""`
+	case value.Kind != '0' || bytes.IndexByte(raw, 'e') >= 0 || bytes.IndexByte(raw, 'E') >= 0:
+		return ""
+	case hasFraction(raw):
+		return "0.5"
+	default:
+		return "0"
 	}
 }
 

@@ -127,10 +127,34 @@ func TestOutlinesGetTheVerdictsOfTheirValues(t *testing.T) {
 	}
 }
 
+// Arrays of records are where one value stands in for another.
+func TestOutlinesOfRecordsGetTheirVerdicts(t *testing.T) {
+	g := generator{rand.New(rand.NewPCG(3, 4))}
+	keywords := strings.Fields(`"type":T "type":["string","integer"] "enum":[V,"ab",2] "minLength":N "maxLength":N "pattern":"^a" "minimum":N
+		"maximum":N "multipleOf":2 "not":S "anyOf":[S,S] "oneOf":[S,S] "if":S,"then":S,"else":S`)
+	verdicts := map[bool]int{}
+	for range 1500 {
+		source := g.pick(`{"items":`, `{"contains":`, `{"uniqueItems":true,"items":`) + `{"properties":{"a":` + g.schema(keywords, 2) + `}}}`
+		s, err := New(rawjson.Raw([]byte(source)))
+		if err != nil {
+			continue
+		}
+		for range 30 {
+			records := fmt.Sprintf(`[{"a":%s},{"a":%s},{"a":%s},{"a":%s}]`, g.value(0), g.value(0), g.value(0), g.value(0))
+			verdicts[agree(t, s, source, rawjson.Raw([]byte(records)))]++
+		}
+	}
+	if verdicts[true] < 5000 || verdicts[false] < 5000 {
+		t.Errorf("too few of one verdict: %v", verdicts)
+	}
+}
+
 func FuzzOutline(f *testing.F) {
 	f.Add(`{"items":{"properties":{"a":{"type":"integer"}}},"minItems":2}`, `[{"a":1},{"a":2.0},{"a":3,"b":[1]}]`)
 	f.Add(`{"$ref":"list","$defs":{"mine":{"$dynamicAnchor":"item","maxLength":1},`+
 		`"list":{"$id":"list","items":{"$dynamicRef":"#item"},"$defs":{"any":{"$dynamicAnchor":"item"}}}}}`, `["a","too long to fit"]`)
+	f.Add(`{"items":{"allOf":[{"type":"integer"},{"minimum":0}]}}`, `[1,2,2.5]`)
+	f.Add(`{"items":{"properties":{"a":{"minimum":0},"b":{"maximum":0}}}}`, `[{},{"a":1},{"b":-1},{"b":1}]`)
 	f.Fuzz(func(t *testing.T, source, text string) {
 		parsed, err1 := rawjson.Parse([]byte(source))
 		value, err2 := rawjson.Parse([]byte(text))

@@ -38,7 +38,9 @@ type surveyor struct {
 	slow    time.Duration
 	path    []step
 	applied []*jsonschema.Schema // of each value on the path
-	outline outline
+	// repeating is true inside any element of an array but the first.
+	repeating bool
+	outline   outline
 }
 
 type step struct {
@@ -46,20 +48,21 @@ type step struct {
 	index int // -1 in an object
 }
 
-var surveyors = sync.Pool{New: func() any { return new(surveyor) }}
+var surveyors = sync.Pool{New: func() any { return &surveyor{outline: outline{standIns: map[role]rawjson.Node{}}} }}
 
 // surveyor returns one to release after use.
 func (c *compiled) surveyor(keys *Keys) *surveyor {
 	s := surveyors.Get().(*surveyor)
 	*s = surveyor{
 		compiled: c, keys: keys, path: s.path[:0], applied: append(s.applied[:0], c.root),
-		outline: outline{text: s.outline.text[:0], distinct: s.outline.distinct[:0]},
+		outline: outline{text: s.outline.text[:0], distinct: s.outline.distinct[:0], standIns: s.outline.standIns},
 	}
 	return s
 }
 
 func (s *surveyor) release() {
 	clear(s.path[:cap(s.path)]) // the names would keep a whole request alive
+	clear(s.outline.standIns)
 	if cap(s.outline.text) <= maxPooled {
 		surveyors.Put(s)
 	}
@@ -72,13 +75,16 @@ func (s *surveyor) survey(value *rawjson.Node) error {
 
 // visit takes the schemas in applied[from:], and leaves applied[:from]. An exact value goes into the outline as it is.
 func (s *surveyor) visit(value *rawjson.Node, from int, exact bool) error {
+	var reader *jsonschema.Schema // the one that can see a string's or number's content
 	for i := from; i < len(s.applied); i++ {
 		schema := s.applied[i]
 		s.applied = appendBeside(s.applied, schema)
 		if schema.DynamicRef != nil || schema.RecursiveRef != nil {
 			s.applied, exact = append(s.applied, s.anchors...), true // only the validator knows where it leads
 		}
-		exact = exact || readsContent(schema, value.Kind)
+		if readsContent(schema, value.Kind) {
+			reader, exact = schema, exact || reader != nil || !s.repeating || value.Kind == '{' || value.Kind == '['
+		}
 		s.charge(schema, value)
 		if len(s.applied)-from > maxBeside || s.steps < 0 {
 			return errCostly
@@ -92,7 +98,7 @@ func (s *surveyor) visit(value *rawjson.Node, from int, exact bool) error {
 	case '[':
 		err = s.array(value.Members(), here, exact)
 	default:
-		s.outline.scalar(value, exact)
+		s.outline.scalar(*value, reader, exact)
 	}
 	if len(here) == 0 && !exact {
 		s.outline.text = append(s.outline.text[:start], '0')
@@ -207,7 +213,9 @@ func (s *surveyor) array(elements []rawjson.Node, here []*jsonschema.Schema, exa
 		kept = max(kept, counted(schema, len(elements)))
 	}
 	s.outline.put('[')
+	repeating := s.repeating
 	for i := range elements {
+		s.repeating = repeating || i > 0
 		from, start := len(s.applied), len(s.outline.text)
 		for _, schema := range here {
 			s.applied = appendSet(s.applied, schema.Contains)
@@ -225,7 +233,7 @@ func (s *surveyor) array(elements []rawjson.Node, here []*jsonschema.Schema, exa
 			s.outline.dropRepeat(start, first)
 		}
 	}
-	s.outline.distinct = s.outline.distinct[:first]
+	s.repeating, s.outline.distinct = repeating, s.outline.distinct[:first]
 	s.outline.end(']')
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"strings"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -35,6 +36,16 @@ type traffic struct {
 
 func text(content string) string { return `{"text":"` + content + `"}` }
 
+// records returns arguments of about this size, in which no two records are alike.
+func records(size int) string {
+	const record = `{"id":%d,"name":"Renewal %[1]d","tags":["a","b","c"],"owner":{"address":{"city":"Lisbon"}}}`
+	all := make([]string, size/len(record))
+	for i := range all {
+		all[i] = fmt.Sprintf(record, 1000+i)
+	}
+	return `{"records":[` + strings.Join(all, ",") + `]}`
+}
+
 func cpuRows() []row {
 	const kib64 = 64 << 10
 	small := strings.Repeat("x", 100)
@@ -42,7 +53,6 @@ func cpuRows() []row {
 	policy := toolCall("typed", `{"text":"`+small+`","user":"binding:default/cpu-policy"}`)
 	renamed := policy.as("renamed")
 	renamed.params = renamed.params.With("arguments", raw(text(small)))
-	record := `{"id":12345,"name":"Acme renewal","tags":["a","b","c"],"owner":{"address":{"city":"Lisbon"}}}`
 
 	var rows []row
 	for _, t := range []traffic{
@@ -62,7 +72,8 @@ func cpuRows() []row {
 			name: "list", work: "`tools/list` of 1,000 tools, with no upstream request", query: "&tools=1000", local: true, target: atMost(1.5),
 			exchanges: one(exchange{mcp.MethodListTools, rawjson.Object(), toolList(0, 1000)}),
 		},
-		{name: "nested", work: "64 KiB of nested records, validated", exchanges: one(toolCall("typed", `{"records":[`+strings.Repeat(record+",", kib64/len(record))+record+`]}`))},
+		{name: "nested", work: "64 KiB of nested records, validated", exchanges: one(toolCall("typed", records(kib64)))},
+		{name: "constrained", work: "The same, with a bound on two values of each record", exchanges: one(toolCall("bounded", records(kib64)))},
 		{name: "escapes", work: "64 KiB of escapes", exchanges: one(toolCall("echo", `{"text":"`+strings.Repeat(`a\"\n\\\u00e9\t\"`, kib64/17)+`"}`))},
 		{name: "image", work: "1 MiB base64 image each way", exchanges: one(toolCall("image", text(base64.StdEncoding.EncodeToString([]byte(strings.Repeat("\x89PNG\xff\xfe", 128<<10))))))},
 		{name: "1-connection", work: "100 B, 1 connection", connections: 1},

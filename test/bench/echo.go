@@ -142,7 +142,7 @@ const (
 func callResult(tool string, arguments rawjson.Node) rawjson.Node {
 	content := rawjson.Object(rawjson.String("text").As("type"), arguments.Get("text"))
 	switch tool {
-	case "typed":
+	case "typed", "bounded":
 		return rawjson.Object(rawjson.Array(mcp.TextContent("see structuredContent")).As("content"), arguments.As("structuredContent"))
 	case "image":
 		content = rawjson.Object(rawjson.String("image").As("type"), rawjson.String("image/png").As("mimeType"), arguments.Get("text").As("data"))
@@ -173,6 +173,8 @@ func toolList(first, count int) rawjson.Node {
 			tools = append(tools, `{"name":"`+name+`","description":"Answers.","inputSchema":`+text+`}`)
 		}
 		tools = append(tools, `{"name":"typed","description":"Returns its arguments.","inputSchema":`+typed+`,"outputSchema":`+typed+`}`)
+		bounded := strings.NewReplacer(`"id":{`, `"id":{"minimum":1,`, `"name":{`, `"name":{"maxLength":200,`).Replace(typed)
+		tools = append(tools, `{"name":"bounded","description":"Returns its arguments.","inputSchema":`+bounded+`}`)
 	}
 	return raw(`{"tools":[` + strings.Join(tools, ",") + `]}`)
 }
