@@ -44,7 +44,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,version,rawjson,seal,schema}/**"
+          - "**/internal/{text,pause,version,rawjson,seal,schema}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/mcp/agent, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/mcp/upstream, desc: it is in a higher layer}
@@ -53,7 +53,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,version,rawjson,seal,schema,mcp/agent,mcp/upstream}/**"
+          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/catalog, desc: it is in a higher layer}
         binding:
@@ -61,7 +61,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog}/**"
+          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/binding, desc: it is in a higher layer}
         services:
@@ -69,7 +69,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding}/**"
+          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/inputs, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/credential, desc: it is in a higher layer}
@@ -83,7 +83,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth}/**"
+          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/connect, desc: it is in a higher layer}
         composition:
@@ -92,7 +92,7 @@ linters:
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,connect,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,connect,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/controllers, desc: only internal/run and cmd may import it}
           - {pkg: toolbind.dev/toolbind/internal/gateway, desc: only internal/run and cmd may import it}
@@ -105,7 +105,7 @@ linters:
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,connect,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,connect,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/run, desc: it is in a higher layer}
         protocol:

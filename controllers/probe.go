@@ -15,6 +15,7 @@ import (
 	"toolbind.dev/toolbind/internal/catalog"
 	"toolbind.dev/toolbind/internal/connect"
 	"toolbind.dev/toolbind/internal/mcp/upstream"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/text"
 )
 
@@ -67,18 +68,18 @@ func (p *probe) run(ctx context.Context) {
 
 	retry, changes := newBackoff(), rate.NewLimiter(rate.Every(changeInterval), changeBurst)
 	for ctx.Err() == nil {
-		pause := p.interval
+		idle := p.interval
 		if p.list(ctx) {
 			retry = newBackoff()
 			signal(listed)
 		} else {
-			pause = min(retry.Step(), p.interval)
+			idle = min(retry.Step(), p.interval)
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause):
+		case <-time.After(idle):
 		case <-changed:
-			sleep(ctx, max(changeDelay, changes.Reserve().Delay()))
+			_ = pause.For(ctx, max(changeDelay, changes.Reserve().Delay()))
 			drain(changed)
 		}
 	}
@@ -124,7 +125,7 @@ func (p *probe) listen(ctx context.Context, listed, changed chan struct{}) {
 		if time.Since(opened) > lastRetry {
 			retry = newBackoff()
 		}
-		sleep(ctx, retry.Step())
+		_ = pause.For(ctx, retry.Step())
 		drain(listed)
 		signal(changed)
 	}
@@ -141,12 +142,5 @@ func drain(flag <-chan struct{}) {
 	select {
 	case <-flag:
 	default:
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

@@ -22,6 +22,7 @@ import (
 
 	"toolbind.dev/toolbind/internal/run"
 	"toolbind.dev/toolbind/internal/testenv"
+	"toolbind.dev/toolbind/internal/text"
 )
 
 const gatewayURL = "https://toolbind.example.com"
@@ -122,23 +123,11 @@ func (r recorder) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// lines collects text from any goroutine.
-type lines struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lines) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
+type lines struct{ text.Buffer }
 
 // with returns the lines that hold every one of the parts.
 func (l *lines) with(parts ...string) []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(strings.Lines(l.text.String())), func(line string) bool {
+	return slices.DeleteFunc(slices.Collect(strings.Lines(l.String())), func(line string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) })
 	})
 }

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/pflag"
@@ -19,6 +17,7 @@ import (
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/run"
 	"toolbind.dev/toolbind/internal/testenv"
+	"toolbind.dev/toolbind/internal/text"
 	"toolbind.dev/toolbind/test/stack"
 )
 
@@ -29,7 +28,7 @@ type Toolbind struct {
 
 	cluster *testenv.Cluster
 	gateway string
-	audit   lockedBuffer
+	audit   text.Buffer
 	cancel  context.CancelFunc
 	running *errgroup.Group
 }
@@ -118,19 +117,4 @@ func (t *Toolbind) Decide(ctx context.Context, request *v1alpha1.ApprovalRequest
 }
 
 // Audit returns the audit log so far. A line may come a moment after its call has returned.
-func (t *Toolbind) Audit() string {
-	t.audit.mu.Lock()
-	defer t.audit.mu.Unlock()
-	return t.audit.text.String()
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *lockedBuffer) Write(lines []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(lines)
-}
+func (t *Toolbind) Audit() string { return t.audit.String() }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -157,6 +158,25 @@ func TestConcurrentChargesShareWrites(t *testing.T) {
 	writes.Store(0)
 	if w.rush(50, oneRun, l); writes.Load() != 0 {
 		t.Error("refusals were written")
+	}
+}
+
+func TestGatheringEndsWhenTheCallersAreBackOrTheTimeIsUp(t *testing.T) {
+	for back, want := range map[int]time.Duration{2: maxGather, 3: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			l, q, start := NewLedger(nil, nil), &queue{}, time.Now()
+			l.queues[shard{}] = q
+			go func() {
+				synctest.Wait()
+				for range back {
+					go l.apply(shard{}, nil) //nolint:errcheck // only its place in the queue matters
+				}
+			}()
+			if l.gather(q, 3, maxGather); time.Since(start) != want {
+				t.Errorf("with %d of 3 back, gathering took %s", back, time.Since(start))
+			}
+			(&batch{waiters: l.take(q)}).finish(nil)
+		})
 	}
 }
 

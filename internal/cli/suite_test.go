@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -191,27 +190,9 @@ func says(parts ...string) OmegaMatcher {
 	return And(matchers...)
 }
 
-// transcript is the output of a process that is still running.
-type transcript struct {
-	mu     sync.Mutex
-	output bytes.Buffer
-}
-
-func (t *transcript) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.output.Write(p)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.output.String()
-}
-
-func (w *world) start(command *exec.Cmd) *transcript {
+func (w *world) start(command *exec.Cmd) *text.Buffer {
 	w.t.Helper()
-	output := &transcript{}
+	output := &text.Buffer{}
 	command.Stdout, command.Stderr = output, output
 	w.Expect(command.Start()).To(Succeed())
 	return output

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
+	"toolbind.dev/toolbind/internal/text"
 )
 
 const reviewPrompt = "[q]uit? "
@@ -24,7 +25,7 @@ type terminal struct {
 	*world
 	command *exec.Cmd
 	keys    *os.File
-	screen  *transcript
+	screen  *text.Buffer
 	drained chan struct{}
 	cooked  *term.State
 }
@@ -36,7 +37,7 @@ func (w *world) inTerminal(args ...string) *terminal {
 	defer device.Close()
 	w.t.Cleanup(func() { _ = keys.Close() })
 	w.Expect(pty.Setsize(keys, &pty.Winsize{Cols: 80, Rows: 24})).To(Succeed())
-	t := &terminal{world: w, command: w.command(args...), keys: keys, screen: &transcript{}, drained: make(chan struct{})}
+	t := &terminal{world: w, command: w.command(args...), keys: keys, screen: &text.Buffer{}, drained: make(chan struct{})}
 	t.cooked, err = term.GetState(int(keys.Fd()))
 	w.Expect(err).NotTo(HaveOccurred())
 	t.command.Stdin, t.command.Stdout, t.command.Stderr = device, device, device

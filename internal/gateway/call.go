@@ -11,6 +11,7 @@ import (
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/mcp/agent"
 	"toolbind.dev/toolbind/internal/mcp/upstream"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/rawjson"
 	"toolbind.dev/toolbind/internal/text"
 )
@@ -120,7 +121,7 @@ func (v *visit) callUngated(ctx context.Context, r *agent.Request, notify mcp.No
 			worst = failure
 		}
 		retry := tool.Idempotent && !laterRound(r) && failure.Cause == upstream.Unreachable && attempt < maxAttempts
-		if !retry || !sleep(ctx, firstBackoff*time.Duration(attempt*attempt)) {
+		if !retry || pause.For(ctx, firstBackoff*time.Duration(attempt*attempt)) != nil {
 			break
 		}
 	}
@@ -158,14 +159,4 @@ func checked(tool *binding.Tool, result rawjson.Node, err error) (rawjson.Node, 
 		return rawjson.Node{}, refusal
 	}
 	return result, nil
-}
-
-// sleep is false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

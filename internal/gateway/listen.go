@@ -12,6 +12,7 @@ import (
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/mcp/agent"
 	"toolbind.dev/toolbind/internal/mcp/upstream"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -181,7 +182,7 @@ func (s *subscription) followServer(ctx context.Context, v *visit, server *bindi
 		if started(err); err == nil {
 			backoff = time.Second
 		}
-		if errors.Is(err, upstream.ErrNoStream) || mcp.HasCode(err, mcp.CodeMethodNotFound) || !sleep(ctx, backoff) {
+		if errors.Is(err, upstream.ErrNoStream) || mcp.HasCode(err, mcp.CodeMethodNotFound) || pause.For(ctx, backoff) != nil {
 			return
 		}
 	}

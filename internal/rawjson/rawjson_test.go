@@ -3,7 +3,9 @@ package rawjson_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode"
@@ -51,6 +53,33 @@ func TestAnEditOfPassedOnJSONLeavesNoRepeatOfItsKey(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(string(node.Get("_meta", "a").Raw())).To(Equal("2"))
 	g.Expect(string(node.With("_meta", rawjson.Object()).Bytes())).To(Equal(`{"_meta":{},"text":"\ud83d"}`))
+}
+
+func TestMergeReplacesMembersAndKeepsTheirPlaces(t *testing.T) {
+	added := rawjson.Object(rawjson.Int(1).As("a"), rawjson.Int(2).As("z")).Written()
+	for into, want := range map[string]string{
+		``:                    `{"a":1,"z":2}`,
+		`{ }`:                 `{"a":1,"z":2}`,
+		`["a"]`:               `{"a":1,"z":2}`,
+		`{"z":0,"m":3,"z":4}`: `{"z":2,"m":3,"a":1}`,
+	} {
+		merged := rawjson.Raw([]byte(into)).As("_meta").Merge(added)
+		NewWithT(t).Expect(string(rawjson.Object(merged).Bytes())).To(Equal(`{"_meta":`+want+`}`), into)
+	}
+}
+
+func TestNodesKeepTheirBytesAlive(t *testing.T) {
+	var nodes []rawjson.Node
+	for i := range 1000 {
+		node, _ := rawjson.Parse(fmt.Appendf(nil, `{"list":[{},[],{"n":%d}]}`, i))
+		nodes = append(nodes, node.Get("list"))
+	}
+	runtime.GC()
+	for i, node := range nodes {
+		if got, want := string(node.Members()[2].Raw()), fmt.Sprintf(`{"n":%d}`, i); got != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
 }
 
 func TestCanonicalHasOneSpelling(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/test/stack"
 )
 
@@ -53,21 +54,12 @@ func apiRequests(ctx context.Context, during time.Duration, processes ...*stack.
 			reads, writes = reads+sign*gets, writes+sign*(all-gets)
 		}
 		if sign < 0 {
-			if err := sleep(ctx, during); err != nil {
+			if err := pause.For(ctx, during); err != nil {
 				return 0, 0, err
 			}
 		}
 	}
 	return reads, writes, nil
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(duration):
-		return nil
-	}
 }
 
 // poll is testenv.Await for waits that are long, or that must be timed closely.
@@ -79,7 +71,7 @@ func poll(ctx context.Context, interval time.Duration, check func() error) error
 		if err == nil {
 			return nil
 		}
-		if sleep(ctx, interval) != nil {
+		if pause.For(ctx, interval) != nil {
 			return fmt.Errorf("gave up waiting: %w", err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/test/stack"
 )
 
@@ -76,7 +77,7 @@ func (w *world) makeCalls(ctx context.Context, enough func(made int) bool) error
 			w.answers = append(w.answers, a)
 			return ctx.Err()
 		})
-		sleep(ctx, callEvery)
+		_ = pause.For(ctx, callEvery)
 	}
 	return agents.Wait()
 }
@@ -86,7 +87,7 @@ func (w *world) pursue(ctx context.Context, c call) answer {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	a := answer{call: c}
-	for ; ctx.Err() == nil; sleep(ctx, 500*time.Millisecond) {
+	for ; ctx.Err() == nil; _ = pause.For(ctx, 500*time.Millisecond) {
 		for _, result := range w.attempt(ctx, c) {
 			var receipt entry
 			switch {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
+	"toolbind.dev/toolbind/internal/pause"
 )
 
 const approverName = "alice"
@@ -83,7 +84,7 @@ func (a *approver) decide(ctx context.Context, r *v1alpha1.ApprovalRequest, h *h
 	}
 	c := newCall(a.world.seed, shown.ID, r.Spec.Request.User)
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"decision":%q}}`, r.UID, c.decision))
-	for ; ctx.Err() == nil; sleep(ctx, 300*time.Millisecond) {
+	for ; ctx.Err() == nil; _ = pause.For(ctx, 300*time.Millisecond) {
 		if _, gone := a.world.gone.Load(c); c.abandoned && !gone {
 			continue
 		}

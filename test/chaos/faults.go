@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/testenv"
 	"toolbind.dev/toolbind/test/stack"
 )
@@ -138,7 +139,7 @@ func deleteRequestsAt(at step) func(context.Context, *world, *stack.Process) err
 
 func lasting(ctx context.Context, d time.Duration, end func()) error {
 	defer end()
-	sleep(ctx, d)
+	_ = pause.For(ctx, d)
 	return nil
 }
 
@@ -158,7 +159,7 @@ func (w *world) pause(ctx context.Context, process *stack.Process, d time.Durati
 	defer w.busy[process].Unlock()
 	_ = process.Pause() // a crash may have got there first
 	meanwhile()
-	sleep(ctx, d)
+	_ = pause.For(ctx, d)
 	_ = process.Resume()
 	return ctx.Err()
 }

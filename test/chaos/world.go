@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/testenv"
 	"toolbind.dev/toolbind/test/stack"
 )
@@ -137,7 +138,7 @@ func (w *world) storm(ctx context.Context) error {
 		for i, f := range w.faults {
 			// The faults are spread over the calls, however fast the machine is.
 			for ctx.Err() == nil && w.answered() < i*w.calls/len(w.faults) {
-				sleep(ctx, callEvery)
+				_ = pause.For(ctx, callEvery)
 			}
 			lanes.Go(func() error { return w.inject(ctx, f, i) })
 		}
@@ -171,11 +172,4 @@ func (w *world) answered() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.answers)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -63,12 +63,3 @@ func run(ctx context.Context, duration time.Duration, dir string) (err error) {
 	}
 	return errors.Join(reportTraffic(os.Stdout, mix), reportSeries(os.Stdout, all), running.Wait())
 }
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/test/stack"
 )
 
@@ -48,7 +49,7 @@ func sample(ctx context.Context, processes []*stack.Process, duration time.Durat
 	}
 	start := time.Now()
 	for i := range samples {
-		if err := sleep(ctx, time.Until(start.Add(duration/samples*time.Duration(i+1)))); err != nil {
+		if err := pause.For(ctx, time.Until(start.Add(duration/samples*time.Duration(i+1)))); err != nil {
 			return nil, err
 		}
 		for _, s := range all {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/test/stack"
 )
 
@@ -58,7 +59,7 @@ func stall(ctx context.Context, agent stack.Agent, rest string, ignore, patience
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n"+
 		"Accept: application/json, text/event-stream\r\n%s", endpoint.Path, endpoint.Host, agent.Token, rest)
-	if err := errors.Join(err, sleep(ctx, ignore), conn.SetReadDeadline(time.Now().Add(patience))); err != nil {
+	if err := errors.Join(err, pause.For(ctx, ignore), conn.SetReadDeadline(time.Now().Add(patience))); err != nil {
 		return nil, err
 	}
 	answer, err := io.ReadAll(conn)

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/testenv"
 	"toolbind.dev/toolbind/test/stack"
 )
@@ -49,7 +50,7 @@ func (w *world) activities() []*activity {
 // repeat goes through each pair of agent's and server's revision in turn, and returns the first wrong answer.
 func (a *activity) repeat(ctx context.Context, w *world, gateway int) (first error) {
 	revisions := []string{oldRevision, newRevision}
-	for turn := gateway; sleep(ctx, a.pause) == nil; turn++ {
+	for turn := gateway; pause.For(ctx, a.pause) == nil; turn++ {
 		err := a.do(ctx, w.agents[turn%2].Via(w.Gateways[gateway]), revisions[turn/2%2])
 		switch {
 		case ctx.Err() != nil:
@@ -59,7 +60,7 @@ func (a *activity) repeat(ctx context.Context, w *world, gateway int) (first err
 			if a.failed.Add(1); first == nil {
 				first = fmt.Errorf("%s: %w", a.name, err)
 			}
-			_ = sleep(ctx, time.Second)
+			_ = pause.For(ctx, time.Second)
 		}
 	}
 	return first
@@ -140,7 +141,7 @@ func sessionPerCall(ctx context.Context, agent stack.Agent, revision string) err
 
 func passingStream(ctx context.Context, agent stack.Agent, revision string) error {
 	listening := &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {}}
-	return inSession(ctx, agent, revision, listening, func(*mcp.ClientSession) error { return sleep(ctx, time.Second) })
+	return inSession(ctx, agent, revision, listening, func(*mcp.ClientSession) error { return pause.For(ctx, time.Second) })
 }
 
 func cancelledCall(ctx context.Context, agent stack.Agent, revision string) error {

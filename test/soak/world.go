@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/rawjson"
 	"toolbind.dev/toolbind/test/crm"
 	"toolbind.dev/toolbind/test/stack"
@@ -83,7 +84,7 @@ func misbehave(next http.Handler) http.Handler {
 			event := fmt.Sprintf(`data: {"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":1,"message":%q}}`+"\n\n",
 				params.Get("_meta", "progressToken").Append(nil), strings.Repeat("x", len(body)))
 			w.Header().Set("Content-Type", "text/event-stream")
-			for sleep(r.Context(), 50*time.Millisecond) == nil {
+			for pause.For(r.Context(), 50*time.Millisecond) == nil {
 				_, _ = io.WriteString(w, event)
 				_ = http.NewResponseController(w).Flush()
 			}
