@@ -29,8 +29,8 @@ const whole = math.MaxInt
 // invalid UTF-8 and lone surrogates.
 func Parse(data []byte) (Node, error) { return parse(data, whole, true) }
 
-// ParseTo reads a value that is only to be passed on. It checks all of the syntax but opens objects and arrays just depth levels
-// down, and it tolerates repeated keys and broken text.
+// ParseTo reads a value that is only to be passed on. It checks all of the syntax but opens objects and arrays just
+// depth levels down, and it tolerates repeated keys and broken text.
 func ParseTo(data []byte, depth int) (Node, error) { return parse(data, depth, false) }
 
 type parser struct {
@@ -38,7 +38,7 @@ type parser struct {
 	input   bytes.Buffer
 	data    []byte
 	stack   []Node // the members of all open containers
-	free    []Node
+	free    []Node // what is left of the newest block
 	values  int
 	strict  bool
 }

@@ -72,10 +72,9 @@ const (
 
 // Client talks to one server, for any number of callers.
 type Client struct {
-	config Config
-	info   rawjson.Node
-	// meta and headers start every request to a server of 2026-07-28.
-	meta     rawjson.Node
+	config   Config
+	info     rawjson.Node
+	meta     rawjson.Node // with headers, the start of each request of 2026-07-28
 	headers  http.Header
 	instance string
 	endpoint atomic.Pointer[url.URL] // config.URL, or where that redirects
