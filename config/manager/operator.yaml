@@ -56,7 +56,7 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
         resources:
-          requests: {cpu: 50m, memory: 192Mi}
+          requests: {cpu: 50m, memory: 208Mi}
           limits: {memory: 1Gi}
         volumeMounts:
         - {name: tmp, mountPath: /tmp}
