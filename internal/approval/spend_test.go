@@ -171,6 +171,18 @@ func TestAClaimNeverLandsOnANamesake(t *testing.T) {
 	d.Expect(d.sent()).To(BeZero())
 }
 
+func TestARequestWithdrawnDuringTheRecheckIsNotSent(t *testing.T) {
+	d := newDesk(t)
+	call := d.call(won)
+	name, unchanged := d.approved(call), call.Recheck
+	call.Recheck = func(ctx context.Context) (binding.Verdict, error) {
+		d.Expect(d.b.Withdraw(d.ctx, d.binding, call.Caller, name)).To(HaveField("Phase", v1alpha1.PhaseExpired))
+		return unchanged(ctx)
+	}
+	d.Expect(d.a.hold(call)).To(told(mcp.ApprovalExpired, "withdrawn"))
+	d.Expect(d.sent()).To(BeZero())
+}
+
 func TestAStaleWatchSendsNothingTwice(t *testing.T) {
 	d := newDesk(t)
 	name := d.approved(d.call(won))
