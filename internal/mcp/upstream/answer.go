@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -75,7 +74,7 @@ var lostTrack = regexp.MustCompile(`(?i)session[ _-]?id|(no|no valid|missing|unk
 func readRejection(response *http.Response, id rawjson.Node) (mcp.Message, error) {
 	status := response.StatusCode
 	body, m := readErrorBody(response)
-	own := m.Err() != nil && sameID(m.ID, id)
+	own := m.Err() != nil && idText(m.ID) == idText(id)
 	// With the request's id and any other code, the error is the tool's, whatever it says of sessions.
 	ofTransport := !own || slices.ContainsFunc([]int64{-32000, -32001, mcp.CodeInvalidRequest}, func(code int64) bool { return mcp.HasCode(m.Err(), code) })
 	failure := statusFailure(status)
@@ -137,19 +136,11 @@ func eachMessage(data []byte, take func(mcp.Message) bool) bool {
 // answers reports whether m is the response to the request with the given id, on that request's own stream. There,
 // an error without an id can be about nothing else.
 func answers(m *mcp.Message, id rawjson.Node) bool {
-	return m.IsResponse() && (sameID(m.ID, id) || (!m.ID.IsSet() && m.Err() != nil))
+	return m.IsResponse() && (idText(m.ID) == idText(id) || (!m.ID.IsSet() && m.Err() != nil))
 }
 
-func sameID(got, sent rawjson.Node) bool {
-	return got.Source() == sent.Source() || serial(got) == serial(sent)
-}
-
-// serial returns the number of one of the client's ids, or 0. It takes 7, 7.0 and "7" for the same, since servers
-// change one into another.
-func serial(id rawjson.Node) int {
-	number, _ := strconv.Atoi(strings.TrimSuffix(strings.Trim(id.Source(), `"`), ".0"))
-	return number
-}
+// idText takes 7, 7.0 and "7" for the same id, since servers change one into another.
+func idText(id rawjson.Node) string { return strings.TrimSuffix(strings.Trim(id.Source(), `"`), ".0") }
 
 // discard reads a response to its end so that its connection can be used again, unless the server keeps it open.
 func discard(response *http.Response) {

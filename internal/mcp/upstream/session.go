@@ -45,7 +45,7 @@ type session struct {
 	subscribing sync.Mutex
 
 	mu        sync.Mutex
-	calls     map[int]*pending
+	calls     map[string]*pending
 	listeners map[*listener]struct{}
 	stream    *stream
 	logLevel  string
@@ -89,7 +89,7 @@ func (c *Client) startSession(call *Call) *session {
 		header:       c.header(call.Header),
 		ready:        make(chan struct{}),
 		ended:        make(chan struct{}),
-		calls:        map[int]*pending{},
+		calls:        map[string]*pending{},
 		listeners:    map[*listener]struct{}{},
 	}
 	s.alive, s.kill = context.WithCancel(context.Background())
