@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"toolbind.dev/toolbind/internal/pause"
 )
 
 // sessionKey names a session. A name that a caller chose is never taken for an id that the bridge issued.
@@ -54,9 +56,7 @@ func (p *pool) open(ctx context.Context, key sessionKey) (*session, error) {
 			return nil, refuse(http.StatusServiceUnavailable,
 				"all %d processes of the stdio server are busy; try again, or raise spec.stdio.maxSessions", p.limit)
 		}
-		select {
-		case <-time.After(poll):
-		case <-ctx.Done():
+		if pause.For(ctx, poll) != nil {
 			return nil, ctx.Err()
 		}
 	}

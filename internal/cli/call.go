@@ -14,6 +14,7 @@ import (
 	"toolbind.dev/toolbind/internal/cli/manifest"
 	"toolbind.dev/toolbind/internal/cli/relay"
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -89,10 +90,8 @@ func (p *plugin) callUntilAnswered(ctx context.Context, endpoint *relay.Endpoint
 		if first {
 			p.notes.Printf("Waiting for approval request %s.\n", result.Get("_meta", mcp.MetaApproval).Text())
 		}
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, callAgainAfter) != nil {
 			return result, ctx.Err()
-		case <-time.After(callAgainAfter):
 		}
 	}
 }

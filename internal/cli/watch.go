@@ -12,6 +12,7 @@ import (
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/cli/display"
+	"toolbind.dev/toolbind/internal/pause"
 )
 
 const rewatchAfter = 2 * time.Second
@@ -40,10 +41,8 @@ func (p *plugin) watchPending(ctx context.Context, c cluster, filter requestFilt
 			w.broken = true
 			p.warn("not watching, and trying again: %s", err)
 		}
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, rewatchAfter) != nil {
 			return nil
-		case <-time.After(rewatchAfter):
 		}
 	}
 }

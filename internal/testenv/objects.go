@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
+	"toolbind.dev/toolbind/internal/pause"
 )
 
 // Await calls check until it returns nil. After a minute, or when ctx ends, it returns check's last error.
@@ -28,10 +29,8 @@ func Await(ctx context.Context, check func() error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, 25*time.Millisecond) != nil {
 			return fmt.Errorf("gave up waiting: %w", err)
-		case <-time.After(25 * time.Millisecond):
 		}
 	}
 }

@@ -19,13 +19,7 @@ import (
 func main() {
 	// A reader that leaves early, such as head, must not keep the stack from being stopped.
 	signal.Ignore(syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(context.Background(), stack.StopSignals()...)
-	err := run(ctx, os.Stdout)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "\nThe demo stopped:", err)
-		os.Exit(1)
-	}
+	stack.Main("\nThe demo stopped:", func(ctx context.Context) error { return run(ctx, os.Stdout) })
 }
 
 // untrue is the panic by which a failed check ends the story.

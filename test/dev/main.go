@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/test/stack"
 )
 
@@ -23,13 +23,7 @@ func main() {
 	gateways := flag.Int("gateways", 1, "number of gateway processes")
 	dir := flag.String("dir", ".dev", "directory for the env file, PIDs, binaries and logs")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), stack.StopSignals()...)
-	err := run(ctx, *dir, *gateways)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "dev:", err)
-		os.Exit(1)
-	}
+	stack.Main("dev:", func(ctx context.Context) error { return run(ctx, *dir, *gateways) })
 }
 
 func run(ctx context.Context, dir string, gateways int) (err error) {
@@ -113,10 +107,8 @@ func supervise(ctx context.Context, dir string, process *stack.Process) {
 		case <-process.Done():
 		}
 		// Ctrl-C reaches the process and this program together; the pause lets this one notice.
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, 500*time.Millisecond) != nil {
 			return
-		case <-time.After(500 * time.Millisecond):
 		}
 		fmt.Printf("%s exited (see %s); starting it again.\n", process.Name, process.LogPath)
 		if err := errors.Join(process.Launch(), writePID(dir, process)); err != nil {

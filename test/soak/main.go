@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,13 +22,7 @@ func main() {
 	duration := flag.Duration("duration", 10*time.Minute, "length of the run")
 	dir := flag.String("dir", "", "directory in which to keep the processes' logs")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), stack.StopSignals()...)
-	err := run(ctx, *duration, *dir)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "soak:", err)
-		os.Exit(1)
-	}
+	stack.Main("soak:", func(ctx context.Context) error { return run(ctx, *duration, *dir) })
 }
 
 func run(ctx context.Context, duration time.Duration, dir string) (err error) {

@@ -1,6 +1,8 @@
 package stack
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -16,6 +18,17 @@ func StopSignals() []os.Signal {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	return signals
+}
+
+// Main runs a program that owns a stack until one of StopSignals. If it fails, Main prints why after the prefix, and exits.
+func Main(prefix string, run func(context.Context) error) {
+	ctx, stop := signal.NotifyContext(context.Background(), StopSignals()...)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, prefix, err)
+		os.Exit(1)
+	}
 }
 
 // Quote returns words as a POSIX shell would need them typed.

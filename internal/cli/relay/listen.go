@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -42,9 +43,6 @@ func keepOpen(ctx context.Context, open func() error) {
 		} else {
 			delay = min(2*delay, maxReopenAfter)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay):
-		}
+		_ = pause.For(ctx, delay)
 	}
 }

@@ -22,9 +22,6 @@ const (
 	measuredByServer = 1024
 )
 
-// typeJSON can be shared, since net/http copies a response's header.
-var typeJSON = []string{mcp.TypeJSON}
-
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // responder answers with plain JSON, and turns to an event stream only if something must go before the answer.
@@ -73,7 +70,7 @@ func (r *responder) finish(status int, batch bool, replies ...mcp.Message) {
 			body = replies[0].Append(body)
 		}
 		header := r.w.Header()
-		header["Content-Type"] = typeJSON
+		header["Content-Type"] = []string{mcp.TypeJSON}
 		if len(body) > measuredByServer {
 			header["Content-Length"] = []string{strconv.Itoa(len(body))}
 		}

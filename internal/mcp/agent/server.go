@@ -65,9 +65,9 @@ type Server struct {
 
 // New returns a server.
 func New(options Options) *Server {
-	info := rawjson.Object(rawjson.String("toolbind").As("name"), rawjson.String(options.Version).As("version"))
+	info := rawjson.Object(rawjson.String("toolbind").As("name"), rawjson.String(options.Version).As("version")).Written()
 	return &Server{
-		Options: options, home: options.Address + " " + rand.Text()[:8], info: rawjson.Raw(info.Bytes()),
+		Options: options, home: options.Address + " " + rand.Text()[:8], info: info,
 		meta: rawjson.Object(info.As(mcp.MetaServerInfo)).Written(), completed: rawjson.String("complete").As("resultType"),
 		sessions: newSessions(maxSessions), rounds: newRounds(), peers: newPeers(options.Draining, options.Keys),
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -138,10 +139,7 @@ func (s *session) follow(ctx context.Context, uri string, started chan<- error) 
 			started <- err
 			return
 		}
-		select {
-		case <-time.After(relistenAfter):
-		case <-ctx.Done():
-		}
+		_ = pause.For(ctx, relistenAfter)
 	}
 }
 

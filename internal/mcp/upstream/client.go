@@ -90,7 +90,7 @@ type Client struct {
 func New(config Config) *Client {
 	c := &Client{
 		config:   config,
-		info:     rawjson.Raw(rawjson.Object(rawjson.String(config.Name).As("name"), rawjson.String(config.Version).As("version")).Bytes()),
+		info:     rawjson.Object(rawjson.String(config.Name).As("name"), rawjson.String(config.Version).As("version")).Written(),
 		instance: rand.Text(),
 	}
 	c.meta = rawjson.Object(

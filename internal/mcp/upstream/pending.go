@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -93,9 +94,7 @@ func (s *session) transmit(ctx context.Context, p *pending) (mcp.Message, error)
 func (s *session) resume(ctx context.Context, p *pending, cut *resumable, other func(*mcp.Message)) (mcp.Message, error) {
 	const maxMisses, shortestWait = 3, 100 * time.Millisecond
 	for misses := 0; misses < maxMisses; {
-		select {
-		case <-time.After(max(cut.retry, shortestWait)):
-		case <-ctx.Done():
+		if pause.For(ctx, max(cut.retry, shortestWait)) != nil {
 			return mcp.Message{}, broken(ctx.Err())
 		}
 		response, err := s.client.do(ctx, getEvents(s.header, cut.lastID))

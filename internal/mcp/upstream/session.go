@@ -110,6 +110,13 @@ func (c *Client) startSession(call *Call) *session {
 	return s
 }
 
+func capabilitiesOf(call *Call) rawjson.Node {
+	if call.Capabilities.IsObject() {
+		return call.Capabilities
+	}
+	return rawjson.Object()
+}
+
 func (s *session) initialize(ctx context.Context) (err error) {
 	c := s.client
 	if c.config.Transport == SSE {

@@ -93,10 +93,3 @@ func (c *Client) discover(ctx context.Context, caller *Call) (rawjson.Node, erro
 	}
 	return result, nil
 }
-
-func capabilitiesOf(call *Call) rawjson.Node {
-	if call.Capabilities.IsObject() {
-		return call.Capabilities
-	}
-	return rawjson.Object()
-}
