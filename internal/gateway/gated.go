@@ -77,6 +77,9 @@ func (g *gatedCall) recheck(ctx context.Context) (binding.Verdict, error) {
 	if g.link, err = g.upstreams.link(ctx, tool.Server.Object); err == nil {
 		offered, err = g.link.client.Tools(ctx)
 	}
+	if err == nil {
+		err = g.link.client.Check(ctx, g.toolCall(&agent.Request{}, verdict))
+	}
 	if err != nil {
 		return verdict, g.explain(ctx, tool.Server, upstream.Unsent(err))
 	}

@@ -42,7 +42,8 @@ func (c *Client) exchangeInSession(ctx context.Context, call *Call, notify mcp.N
 	if call.Method == mcp.MethodListen {
 		return s.listen(ctx, call.Params.Get("notifications"), notify)
 	}
-	return s.roundTrip(ctx, s.newPending(call, notify))
+	result, err := s.roundTrip(ctx, s.newPending(call, notify))
+	return result, s.diagnose(ctx, call, err)
 }
 
 // startAsking sends a call from a goroutine that holds the session until the call ends.
@@ -61,6 +62,7 @@ func (s *session) startAsking(ctx context.Context, call *Call, notify mcp.Notify
 	go func() {
 		defer cancel()
 		p.asking.result, p.asking.err = s.roundTrip(lasting, p)
+		p.asking.err = s.diagnose(lasting, call, p.asking.err)
 		if s.turn != nil {
 			<-s.turn
 		}

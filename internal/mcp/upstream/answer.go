@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -67,42 +65,38 @@ func readAnswer(response *http.Response, id rawjson.Node, other func(*mcp.Messag
 	return answer, nil
 }
 
-// lostTrack is how servers word a 400 for a session or revision that they do not know.
-var lostTrack = regexp.MustCompile(`(?i)session[ _-]?id|(no|no valid|missing|unknown|invalid) session|session not found|not initialized|protocol[ -]?version`)
-
-// readRejection returns the JSON-RPC error in a failed response, if it is about the request itself.
+// readRejection returns the JSON-RPC error in a failed response, if it has the request's id.
 func readRejection(response *http.Response, id rawjson.Node) (mcp.Message, error) {
-	status := response.StatusCode
-	body, m := readErrorBody(response)
-	own := m.Err() != nil && idText(m.ID) == idText(id)
-	// With the request's id and any other code, the error is the tool's, whatever it says of sessions.
-	ofTransport := !own || slices.ContainsFunc([]int64{-32000, -32001, mcp.CodeInvalidRequest}, func(code int64) bool { return mcp.HasCode(m.Err(), code) })
-	failure := statusFailure(status)
-	switch {
-	case (status == http.StatusBadRequest || status == http.StatusNotFound) &&
-		(mcp.HasCode(m.Err(), mcp.CodeUnsupportedRevision) || (ofTransport && lostTrack.Match(body))):
-		return mcp.Message{}, stale(status)
-	case own && failure.Cause != Unauthorized && (status != http.StatusNotFound || !ofTransport):
-		return m, nil
-	default:
+	m := readErrorBody(response)
+	failure := statusFailure(statusError{code: response.StatusCode, message: m.Error.Get("message").Text()})
+	if m.Err() == nil || idText(m.ID) != idText(id) {
 		return mcp.Message{}, failure
 	}
+	if failure.Cause != Unauthorized {
+		return m, nil
+	}
+	failure.Sent = true // whatever wrote the id has read the request
+	return mcp.Message{}, failure
 }
 
 // bridgeFailure is the bridge's word that no process got the request. Without that word, the status is a proxy's.
 func bridgeFailure(response *http.Response) *Failure {
-	if _, m := readErrorBody(response); m.Err() != nil {
-		return &Failure{Cause: Unreachable, Err: errors.New(m.Err().Error())}
+	switch err := readErrorBody(response).Error; {
+	case !err.IsObject():
+		return statusFailure(statusError{code: response.StatusCode})
+	case response.StatusCode == http.StatusNotFound:
+		return &Failure{Cause: Protocol, Err: statusError{code: response.StatusCode}}
+	default:
+		return &Failure{Cause: Unreachable, Err: errors.New(err.Get("message").Text())}
 	}
-	return statusFailure(response.StatusCode)
 }
 
-func readErrorBody(response *http.Response) ([]byte, mcp.Message) {
+func readErrorBody(response *http.Response) mcp.Message {
 	const limit = 1 << 20
 	body, _ := mcp.ReadBody(response.Body, response.ContentLength, limit)
 	_ = response.Body.Close()
 	m, _ := mcp.ParseMessage(body)
-	return body, m
+	return m
 }
 
 // readEvents passes on each message of a stream until take returns false.

@@ -52,7 +52,7 @@ type Call struct {
 	Header http.Header
 	// HeaderParams are the arguments that the tool wants repeated in headers.
 	HeaderParams []mcp.HeaderParam
-	// Once forbids sending the call again even after a 401 or a redirect.
+	// Once forbids putting the call on the wire again, whatever the answer.
 	Once bool
 	// Meter, if set, is told of each part of a large answer as it arrives, and may refuse it.
 	Meter mcp.Meter
@@ -117,7 +117,7 @@ func (c *Client) Exchange(ctx context.Context, call *Call, notify mcp.Notify) (r
 		defer context.AfterFunc(c.open, cancel)()
 	}
 	result, err := c.attempt(ctx, call, notify)
-	if errors.Is(err, errStale) {
+	if errors.Is(err, errStale) && !call.Once {
 		result, err = c.attempt(ctx, call, notify)
 	}
 	if mcp.HasCode(err, codeURLElicitation) && !mcp.MayAsk(call.Capabilities, mcp.MethodElicit) {

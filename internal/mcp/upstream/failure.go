@@ -66,7 +66,7 @@ func plainCause(err error) (plain string, cause error) {
 	return "", nil
 }
 
-// errStale marks a call that was turned away unread, because the server no longer knows the session or revision.
+// errStale marks a call that was turned away unread, as a probe has shown. Exchange sends it once more after a fresh start.
 var errStale = errors.New("the server does not know the session or revision")
 
 // ErrNoStream is the error of a subscription to a server that sends nothing unasked.
@@ -92,39 +92,51 @@ func Unsent(err error) *Failure {
 	return &Failure{Cause: Unreachable, Err: err}
 }
 
-// statusError is an HTTP status that came without a JSON-RPC answer.
-type statusError int
+// statusError is an HTTP status that came without an answer to the request.
+type statusError struct {
+	code int
+	// message is that of a JSON-RPC error in the body. It is only compared, since it may quote a credential.
+	message string
+}
 
 func (s statusError) Error() string {
-	answer := fmt.Sprintf("the server answered HTTP %d %s", int(s), http.StatusText(int(s)))
-	if s == http.StatusNotFound || s == http.StatusMethodNotAllowed {
+	answer := fmt.Sprintf("the server answered HTTP %d %s", s.code, http.StatusText(s.code))
+	if s.code == http.StatusNotFound || s.code == http.StatusMethodNotAllowed {
 		return answer + "; check the URL's path, and whether the server needs transport: SSE"
 	}
 	return answer
 }
 
-// statusFailure counts a call as not sent only for a status that HTTP stacks give before any handler has acted. A 400 may
-// come from the handler, and a 5xx from a proxy that gave up on a server at work.
-func statusFailure(status int) *Failure {
-	failure := &Failure{Cause: Protocol, Err: statusError(status)}
-	switch status {
+// statusOf returns the HTTP status that an error stands for, or 0.
+func statusOf(err error) int {
+	status, _ := errors.AsType[statusError](err)
+	return status.code
+}
+
+// statusFailure counts a call as not sent only for a status that HTTP stacks give before any handler has acted. A 400 or
+// a 404 may come from the handler, and a 5xx from a proxy that gave up on a server at work.
+func statusFailure(status statusError) *Failure {
+	failure := &Failure{Cause: Protocol, Err: status}
+	switch status.code {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired:
 		failure.Cause = Unauthorized
 	case http.StatusTooManyRequests:
 		failure.Cause = Unreachable
-	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusRequestEntityTooLarge,
+	case http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusRequestEntityTooLarge,
 		http.StatusUnsupportedMediaType, http.StatusMisdirectedRequest, http.StatusRequestHeaderFieldsTooLarge:
 	default:
-		if failure.Sent = true; status >= http.StatusInternalServerError || status == http.StatusRequestTimeout {
+		if failure.Sent = true; status.code >= http.StatusInternalServerError || status.code == http.StatusRequestTimeout {
 			failure.Cause = Unreachable
 		}
 	}
 	return failure
 }
 
-// stale is the failure of a call that was turned away unread, which Exchange sends once more after a fresh start.
-func stale(status int) *Failure {
-	return &Failure{Cause: Protocol, Err: fmt.Errorf("%w: %w", errStale, statusError(status))}
+// mayHaveRun is for a gated call that got a status. A server that has acted can answer with any.
+func mayHaveRun(err error) *Failure {
+	failure := Unsent(err)
+	failure.Sent = true
+	return failure
 }
 
 // declined reports whether an HTTP/2 server has said that it did not process a request, as proxies do whenever they

@@ -48,6 +48,9 @@ type sloppy struct {
 	calls, sessions atomic.Int32
 	// serve gets tools/call and tools/list, and get gets GET if it is set.
 	serve, get func(http.ResponseWriter, *request)
+	// refuse, if set, gets every request in the first session once forgot is.
+	refuse func(http.ResponseWriter, *request)
+	forgot atomic.Bool
 }
 
 func (s *sloppy) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
@@ -62,6 +65,8 @@ func (s *sloppy) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 		reply(w, 200, mcp.TypeJSON, r.answer(`{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"sloppy"}}`))
 	case raw.Header.Get("Mcp-Session-Id") == "":
 		http.Error(w, "no session", http.StatusBadRequest)
+	case s.forgot.Load() && raw.Header.Get("Mcp-Session-Id") == "1":
+		s.refuse(w, r)
 	case r.ID == nil || r.Method == "":
 		w.WriteHeader(http.StatusAccepted)
 	case r.Method == "ping":

@@ -76,7 +76,7 @@ func (c *Client) authorize(ctx context.Context, header http.Header) (_ http.Head
 }
 
 // do sends a request, and again after the answers that HTTP defines as "not acted on": a declined stream, a 401 to a
-// token that can be renewed, and a redirect that keeps the method.
+// token that can be renewed, and a redirect that keeps the method. A request that may go only once never is.
 func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 	target := out.url
 	if target == nil {
@@ -89,7 +89,7 @@ func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 		}
 		response, err := c.roundTrip(ctx, out.method, target, header, out.body)
 		if err != nil && declined(err) {
-			if declines++; declines <= maxDeclines {
+			if declines++; declines <= maxDeclines && !out.once {
 				continue
 			}
 			err = Unsent(err)
@@ -101,11 +101,14 @@ func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 		case status == http.StatusUnauthorized && token != "":
 			c.config.Rejected(token, response.Header.Get("Www-Authenticate"))
 			if discard(response); renewed || out.once {
-				return nil, statusFailure(status)
+				return nil, statusFailure(statusError{code: status})
 			}
 			renewed = true
 		case status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect:
 			discard(response)
+			if out.once {
+				return nil, statusFailure(statusError{code: status})
+			}
 			if target, err = sameOrigin(target, response.Header.Get("Location")); err != nil {
 				return nil, Unsent(err)
 			}
@@ -115,10 +118,7 @@ func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 			if out.url == nil && (out.method == http.MethodPost || c.config.Transport == SSE) {
 				c.endpoint.Store(target)
 			}
-			if out.once {
-				return nil, Unsent(statusFailure(status))
-			}
-		case c.config.Transport == Bridge && (status == http.StatusBadGateway || status == http.StatusServiceUnavailable):
+		case c.config.Transport == Bridge && (status == http.StatusNotFound || status == http.StatusBadGateway || status == http.StatusServiceUnavailable):
 			return nil, bridgeFailure(response)
 		default:
 			if out.meter != nil && (response.ContentLength < 0 || response.ContentLength > unmetered) {
@@ -180,7 +180,7 @@ func (c *Client) deliver(ctx context.Context, out outbound) error {
 		return err
 	}
 	if discard(response); !succeeded(response) {
-		return statusFailure(response.StatusCode)
+		return statusFailure(statusError{code: response.StatusCode})
 	}
 	return nil
 }

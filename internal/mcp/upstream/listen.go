@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -18,9 +17,10 @@ type listener struct {
 
 // listen serves subscriptions/listen from the shared stream and resources/subscribe. It returns when the stream ends.
 func (s *session) listen(ctx context.Context, filter rawjson.Node, notify mcp.Notify) (rawjson.Node, error) {
-	// The ping finds out whether the server still knows the session, which the stream's status cannot tell.
-	if err := s.request(ctx, mcp.MethodPing); errors.Is(err, errStale) {
-		return rawjson.Node{}, err
+	// The probe finds out whether the server still knows the session, which the stream's status cannot tell.
+	if lost, _ := s.probe(ctx); lost {
+		s.client.sessions.retire(s)
+		return rawjson.Node{}, &Failure{Cause: Protocol, Err: errStale}
 	}
 	shared, err := s.openStream(ctx)
 	if err != nil {

@@ -52,11 +52,8 @@ func (s *session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, erro
 		result, err := resultOf(&answer)
 		return result.Without("resultType"), err
 	case p.request.Method == mcp.MethodInitialize:
-	case errors.Is(err, statusError(http.StatusNotFound)) && (s.hasID() || s.postTo != nil): // as the protocol defines it
-		err = stale(http.StatusNotFound)
-		fallthrough
-	case errors.Is(err, errStale), errors.Is(err, statusError(http.StatusBadRequest)):
-		s.client.sessions.retire(s)
+	case p.once && statusOf(err) != 0 && s.client.config.Transport != Bridge:
+		err = mayHaveRun(err)
 	case ctx.Err() != nil: // in these revisions, hanging up does not cancel
 		go s.tell(&mcp.Message{Method: mcp.MethodCancelled, Params: rawjson.Object(p.request.ID.As("requestId"))})
 	}

@@ -26,6 +26,7 @@ type session struct {
 	lease
 	client       *Client
 	capabilities rawjson.Node
+	injected     http.Header
 	alive        context.Context
 	kill         context.CancelFunc
 	ended        chan struct{}
@@ -86,6 +87,7 @@ func (c *Client) startSession(call *Call) *session {
 	s := &session{
 		client:       c,
 		capabilities: rawjson.Raw(slices.Clone(capabilitiesOf(call).Bytes())),
+		injected:     call.Header,
 		header:       c.header(call.Header),
 		ready:        make(chan struct{}),
 		ended:        make(chan struct{}),
@@ -102,7 +104,7 @@ func (c *Client) startSession(call *Call) *session {
 	go func() {
 		ctx, cancel := context.WithTimeout(s.alive, handshakeTimeout)
 		defer cancel()
-		if s.err = s.initialize(ctx); s.err != nil {
+		if s.err = s.initialize(ctx); s.err != nil && call.Scope != "" {
 			c.sessions.retire(s)
 		}
 		close(s.ready)

@@ -127,25 +127,6 @@ func TestAServersOwnErrorIsPassedOnWhateverItsStatus(t *testing.T) {
 	}
 }
 
-func TestAForgottenSessionIsReplacedAndTheCallRunsOnce(t *testing.T) {
-	for _, status := range []int{404, 400} {
-		var ran atomic.Int32
-		client, _ := connect(t, &sloppy{serve: func(w http.ResponseWriter, r *request) {
-			if r.Header.Get("Mcp-Session-Id") == "1" {
-				reply(w, status, mcp.TypeJSON, `{"id":null,"error":{"code":-32000,"message":"No valid session ID provided"}}`)
-				return
-			}
-			ran.Add(1)
-			reply(w, 200, mcp.TypeJSON, r.answer("{}"))
-		}}, "/")
-		call := callOf("t")
-		call.Once = true
-		g := NewWithT(t)
-		g.Expect(client.Exchange(t.Context(), call, nil)).Error().NotTo(HaveOccurred())
-		g.Expect(ran.Load()).To(BeEquivalentTo(1))
-	}
-}
-
 func TestRedirectsAreFollowedOnTheSameOriginOnly(t *testing.T) {
 	g := NewWithT(t)
 	var strayed, redirected atomic.Int32

@@ -20,7 +20,7 @@ func (c *Client) exchangeStateless(ctx context.Context, call *Call, notify mcp.N
 	}
 	result, err := c.callStateless(ctx, call, notify)
 	if !mcp.NeedsInput(result) {
-		return result.Without("resultType"), err
+		return result.Without("resultType"), c.diagnoseStateless(ctx, call, err)
 	}
 	for _, question := range result.Get("inputRequests").Members() {
 		if method := question.Get("method").Text(); !mcp.MayAsk(call.Capabilities, method) {
@@ -50,14 +50,17 @@ func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notif
 	out := post(c.statelessHeader(call), &request)
 	out.once, out.meter = call.Once, call.Meter
 	response, err := c.do(ctx, out)
-	if err != nil {
-		return rawjson.Node{}, err
+	var answer mcp.Message
+	if err == nil {
+		answer, err = readAnswer(response, request.ID, func(m *mcp.Message) {
+			if m.IsNotification() && (call.Method == mcp.MethodListen || m.Method == mcp.MethodProgress || m.Method == mcp.MethodLog) {
+				relay(call, notify, m)
+			}
+		})
 	}
-	answer, err := readAnswer(response, request.ID, func(m *mcp.Message) {
-		if m.IsNotification() && (call.Method == mcp.MethodListen || m.Method == mcp.MethodProgress || m.Method == mcp.MethodLog) {
-			relay(call, notify, m)
-		}
-	})
+	if call.Once && statusOf(err) != 0 && c.config.Transport != Bridge {
+		err = mayHaveRun(err)
+	}
 	if err != nil {
 		return rawjson.Node{}, err
 	}
@@ -81,9 +84,14 @@ func (c *Client) statelessHeader(call *Call) http.Header {
 	return header
 }
 
+// harmless returns a request that changes nothing, as the caller would send it.
+func harmless(method string, caller *Call) *Call {
+	return &Call{Request: mcp.Request{Method: method, Capabilities: caller.Capabilities}, Scope: caller.Scope, Header: caller.Header}
+}
+
 // discover asks the server what it is, and fails unless it speaks 2026-07-28.
 func (c *Client) discover(ctx context.Context, caller *Call) (rawjson.Node, error) {
-	call := &Call{Request: mcp.Request{Method: mcp.MethodDiscover, Capabilities: caller.Capabilities}, Scope: caller.Scope, Header: caller.Header}
+	call := harmless(mcp.MethodDiscover, caller)
 	result, err := c.callStateless(ctx, call, nil)
 	if err != nil {
 		return result, c.refused(ctx, call.Method, c.header(call.Header), err)

@@ -66,7 +66,7 @@ func (s *session) getStream(get outbound) (*http.Response, error) {
 	}
 	discard(response)
 	// A 404 may mean a lost session as well as no such route. The next request finds out which.
-	if failure := statusFailure(response.StatusCode); failure.Cause != Protocol || response.StatusCode == http.StatusConflict {
+	if failure := statusFailure(statusError{code: response.StatusCode}); failure.Cause != Protocol || response.StatusCode == http.StatusConflict {
 		return nil, Unsent(failure)
 	}
 	return nil, &Failure{Cause: Protocol, Err: ErrNoStream}
@@ -88,7 +88,7 @@ func (s *session) connectSSE(ctx context.Context) error {
 	}
 	context.AfterFunc(s.alive, func() { _ = response.Body.Close() })
 	if !succeeded(response) {
-		return statusFailure(response.StatusCode)
+		return statusFailure(statusError{code: response.StatusCode})
 	}
 	events := mcp.NewEventReader(response.Body, mcp.MaxResultBytes)
 	for s.postTo == nil {
