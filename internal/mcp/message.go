@@ -4,9 +4,11 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"toolbind.dev/toolbind/internal/rawjson"
 )
@@ -61,6 +63,19 @@ func Reply(id, result rawjson.Node, err error) Message {
 	}
 	return Message{ID: id, Error: rawjson.Object(
 		rawjson.Int(rpcErr.Code).As("code"), rawjson.String(rpcErr.Message).As("message"), rpcErr.Data.As("data"))}
+}
+
+// IDKey makes a request's id, or a progress token, comparable. It takes 7, 7.0 and "7" for the same, since servers change
+// one into another. It is "" for none and for null.
+func IDKey(id rawjson.Node) string {
+	switch {
+	case !id.IsSet():
+		return ""
+	case id.Kind == '"':
+		return cmp.Or(id.Text(), `""`)
+	default:
+		return strings.TrimSuffix(id.Source(), ".0")
+	}
 }
 
 // IsRequest reports whether m wants a response.

@@ -85,6 +85,8 @@ const (
 	HeaderRun = "Toolbind-Run"
 	// HeaderBridgeSession tells the bridge which process gets a request of a revision that has no sessions.
 	HeaderBridgeSession = "Toolbind-Session"
+	// HeaderBridgeOwner, on initialize, tells the bridge that the session will hold state, and for which binding.
+	HeaderBridgeOwner = "Toolbind-Owner"
 )
 
 // Media types.

@@ -21,6 +21,8 @@ const (
 	InvalidArguments Outcome = "InvalidArguments"
 	InvalidOutput    Outcome = "InvalidOutput"
 	ToolWithheld     Outcome = "ToolWithheld"
+	// SessionLost means that the call was not sent, because what earlier calls set up at its server is gone.
+	SessionLost Outcome = "SessionLost"
 	// Unavailable means that the call was certainly not sent.
 	Unavailable Outcome = "Unavailable"
 	// OutcomeUnknown means that the call may have run.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -69,7 +68,7 @@ func readAnswer(response *http.Response, id rawjson.Node, other func(*mcp.Messag
 func readRejection(response *http.Response, id rawjson.Node) (mcp.Message, error) {
 	m := readErrorBody(response)
 	failure := statusFailure(statusError{code: response.StatusCode, message: m.Error.Get("message").Text()})
-	if m.Err() == nil || idText(m.ID) != idText(id) {
+	if m.Err() == nil || mcp.IDKey(m.ID) != mcp.IDKey(id) {
 		return mcp.Message{}, failure
 	}
 	if failure.Cause != Unauthorized {
@@ -130,11 +129,8 @@ func eachMessage(data []byte, take func(mcp.Message) bool) bool {
 // answers reports whether m is the response to the request with the given id, on that request's own stream. There,
 // an error without an id can be about nothing else.
 func answers(m *mcp.Message, id rawjson.Node) bool {
-	return m.IsResponse() && (idText(m.ID) == idText(id) || (!m.ID.IsSet() && m.Err() != nil))
+	return m.IsResponse() && (mcp.IDKey(m.ID) == mcp.IDKey(id) || (!m.ID.IsSet() && m.Err() != nil))
 }
-
-// idText takes 7, 7.0 and "7" for the same id, since servers change one into another.
-func idText(id rawjson.Node) string { return strings.TrimSuffix(strings.Trim(id.Source(), `"`), ".0") }
 
 // discard reads a response to its end so that its connection can be used again, unless the server keeps it open.
 func discard(response *http.Response) {

@@ -38,7 +38,7 @@ func (s *session) newPending(call *Call, notify mcp.Notify) *pending {
 
 // roundTrip sends a request and waits for its result.
 func (s *session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, error) {
-	id := idText(p.request.ID)
+	id := mcp.IDKey(p.request.ID)
 	s.mu.Lock()
 	s.calls[id] = p
 	s.mu.Unlock()
@@ -174,7 +174,7 @@ func (s *session) dispatch(p *pending, m *mcp.Message) {
 func (s *session) find(id rawjson.Node) *pending {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.calls[idText(id)]
+	return s.calls[mcp.IDKey(id)]
 }
 
 // soleCall returns the open call that is eligible, if there is just one. A message that names no call is about that one.
