@@ -2,10 +2,12 @@ package testenv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"path"
+	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,23 +18,54 @@ import (
 	"toolbind.dev/toolbind/config"
 )
 
-func (c *Cluster) installManifests(ctx context.Context) error {
-	manifests := "{apiVersion: v1, kind: Namespace, metadata: {name: " + Namespace + "}}"
-	err := fs.WalkDir(config.Manifests, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || path.Base(name) == "kustomization.yaml" {
-			return err
+// ReplaceManifests goes from one version's manifests to another's as "helm upgrade" does: it applies the second set, and
+// deletes the objects that only the first has. Each set is laid out like config.Manifests, which Start installs.
+func (c *Cluster) ReplaceManifests(ctx context.Context, from, to fs.FS) error {
+	installed, fromErr := readManifests(from)
+	wanted, toErr := readManifests(to)
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return err
+	}
+	for _, object := range installed {
+		if slices.ContainsFunc(wanted, func(other *unstructured.Unstructured) bool {
+			return other.GetKind() == object.GetKind() && client.ObjectKeyFromObject(other) == client.ObjectKeyFromObject(object)
+		}) {
+			continue
 		}
-		content, err := config.Manifests.ReadFile(name)
-		manifests += "\n---\n" + string(content)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("read the shipped manifests: %w", err)
+		if err := c.Client.Delete(ctx, object); err != nil {
+			return fmt.Errorf("delete %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
 	}
-	objects, err := decode(manifests)
+	return c.applyManifests(ctx, wanted)
+}
+
+func (c *Cluster) installManifests(ctx context.Context) error {
+	objects, err := readManifests(config.Manifests)
 	if err != nil {
 		return err
 	}
+	return c.applyManifests(ctx, objects)
+}
+
+func readManifests(tree fs.FS) ([]*unstructured.Unstructured, error) {
+	manifests := "{apiVersion: v1, kind: Namespace, metadata: {name: " + Namespace + "}}"
+	for _, dir := range []string{"crd", "rbac", "webhook"} {
+		err := fs.WalkDir(tree, dir, func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() || path.Base(name) == "kustomization.yaml" {
+				return err
+			}
+			content, err := fs.ReadFile(tree, name)
+			manifests += "\n---\n" + string(content)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("read the shipped manifests: %w", err)
+		}
+	}
+	return decode(manifests)
+}
+
+func (c *Cluster) applyManifests(ctx context.Context, objects []*unstructured.Unstructured) error {
 	for _, object := range objects {
 		if object.GetKind() == "MutatingWebhookConfiguration" {
 			if err := c.redirectWebhooks(object); err != nil {

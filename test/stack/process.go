@@ -30,13 +30,13 @@ type Process struct {
 	URL string
 	// MetricsURL serves Prometheus metrics, and ProbeURL /healthz and /readyz.
 	MetricsURL, ProbeURL string
-	// Args and Env, which adds to this process's own, take effect at the next Start.
+	// Binary, Args and Env, which adds to this process's own, take effect at the next Start.
+	Binary    string
 	Args, Env []string
 	// LogPath takes standard error, and AuditPath standard output.
 	LogPath, AuditPath string
 
-	binary string
-	life   atomic.Pointer[life]
+	life atomic.Pointer[life]
 }
 
 // life is one run of a process. err is set before done is closed.
@@ -55,7 +55,7 @@ func (s *Stack) newProcess(name, command string, config *rest.Config) (*Process,
 	metrics, metricsErr := testenv.FreeAddress()
 	probe, probeErr := testenv.FreeAddress()
 	return &Process{
-		Name: name, binary: s.Binary, LogPath: base + ".log", AuditPath: base + ".audit",
+		Name: name, Binary: s.Binary, LogPath: base + ".log", AuditPath: base + ".audit",
 		MetricsURL: "http://" + metrics + "/metrics", ProbeURL: "http://" + probe,
 		Args: []string{
 			command, "--kubeconfig=" + base + ".kubeconfig", "--namespace=" + testenv.Namespace,
@@ -93,7 +93,7 @@ func (p *Process) Launch() error {
 	if err := errors.Join(auditErr, logErr); err != nil {
 		return err
 	}
-	command := exec.Command(p.binary, p.Args...)
+	command := exec.Command(p.Binary, p.Args...)
 	command.Stdout, command.Stderr, command.Env = audit, log, append(os.Environ(), p.Env...)
 	if err := command.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", p.Name, err)

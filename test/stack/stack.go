@@ -29,6 +29,8 @@ type Options struct {
 	// Intercept, if set, puts a proxy between each process ("operator", "gateway-0", …) and the API server. It
 	// returns that proxy's handler; api forwards a request.
 	Intercept func(process string, api http.Handler) http.Handler
+	// BeforeLaunch, if set, runs when the API server is up and no process has started yet.
+	BeforeLaunch func(*Stack) error
 }
 
 // Stack is a running Toolbind.
@@ -85,6 +87,11 @@ func (s *Stack) start(ctx context.Context) (err error) {
 	s.Operator.Args = append(s.Operator.Args, "--leader-elect=false", "--gateway-url="+s.Gateways[0].URL,
 		"--webhook-address="+s.WebhookAddress, "--webhook-host="+testenv.WebhookHost)
 	s.Operator.Args = append(s.Operator.Args, s.options.OperatorArgs...)
+	if s.options.BeforeLaunch != nil {
+		if err := s.options.BeforeLaunch(s); err != nil {
+			return err
+		}
+	}
 
 	processes, ctx := errgroup.WithContext(ctx)
 	processes.Go(func() error { return s.AwaitAdmission(ctx) })
