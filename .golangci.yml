@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [chart, conformance, e2e, interop]
+  build-tags: [chart, conformance, e2e, interop, upgrade]
 
 formatters:
   enable: [gofmt]

@@ -16,7 +16,7 @@ run = @echo 'Building; the first time takes a few minutes' && go build -o .dev/b
 # Many tests build the binaries in a subprocess, which Go's test cache cannot see.
 GO_TEST = go test -count=1 -timeout 30m $(TESTFLAGS)
 
-.PHONY: help demo dev test test-chart interop conformance chaos soak bench e2e e2e-deps generate lint install image dist
+.PHONY: help demo dev test test-race test-upgrade test-chart interop conformance chaos soak bench e2e e2e-deps generate lint install image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -27,8 +27,14 @@ demo: ## Tell the whole story on a real API server, with no cluster
 dev: ## Leave that stack running, described by .dev/env (GATEWAYS=2 starts two gateways)
 	$(call run,dev) -gateways $(GATEWAYS)
 
-test: ## Run the tests that need only Go (TESTFLAGS=-race)
+test: ## Run the tests that need only Go (TESTFLAGS passes flags)
 	$(WITH_CONTROL_PLANE) $(GO_TEST) ./...
+
+test-race: ## Run those tests with the race detector in every process (needs a C compiler)
+	hack/race.sh $(MAKE) test
+
+test-upgrade: ## Upgrade from the last release under traffic (needs the Git history)
+	$(WITH_CONTROL_PLANE) $(GO_TEST) -tags upgrade ./test/upgrade
 
 test-chart: ## Test the Helm chart, kustomize bases, alerts and dashboard (needs helm and promtool)
 	$(WITH_CONTROL_PLANE) $(GO_TEST) -tags chart ./test/chart
