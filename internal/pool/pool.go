@@ -58,6 +58,23 @@ func (p *Pool[K, V]) HoldOrAdd(key K, fill func(*Entry[K, V])) *Entry[K, V] {
 	return e
 }
 
+// Peek returns the key's entry, or nil if it has none. It neither holds the entry nor ends its idle time.
+func (p *Pool[K, V]) Peek(key K) *Entry[K, V] {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.entries[key]
+}
+
+// Hold holds the entry unless it has been removed, and reports whether it did. If so, the entry must be released.
+func (e *Entry[K, V]) Hold() bool {
+	e.pool.mu.Lock()
+	defer e.pool.mu.Unlock()
+	if e.place != nil {
+		e.holders++
+	}
+	return e.place != nil
+}
+
 // Release ends one hold.
 func (e *Entry[K, V]) Release() {
 	p := e.pool
@@ -80,6 +97,20 @@ func (e *Entry[K, V]) Remove() {
 	p.mu.Lock()
 	ended := e.place != nil && e.holders == 0
 	p.remove(e)
+	p.mu.Unlock()
+	if ended {
+		p.end(e)
+	}
+}
+
+// RemoveIfIdle is Remove, except that it leaves an entry that somebody holds.
+func (e *Entry[K, V]) RemoveIfIdle() {
+	p := e.pool
+	p.mu.Lock()
+	ended := e.place != nil && e.holders == 0
+	if ended {
+		p.remove(e)
+	}
 	p.mu.Unlock()
 	if ended {
 		p.end(e)

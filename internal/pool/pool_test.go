@@ -44,3 +44,25 @@ func TestARemovedEntryEndsOnceAfterItsLastHolder(t *testing.T) {
 	g.Expect(*ended).To(Equal([]string{"a"}))
 	g.Expect(p.Hold("a")).To(BeIdenticalTo(successor))
 }
+
+func TestPeekingIsNoUse(t *testing.T) {
+	g := NewWithT(t)
+	p, ended := filled("seen", "other")
+	seen := p.Peek("seen")
+	p.Evict(1, nil)
+	g.Expect(*ended).To(Equal([]string{"seen"}))
+	g.Expect(seen.Hold()).To(BeFalse())
+	g.Expect(p.Peek("seen")).To(BeNil())
+}
+
+func TestRemoveIfIdleLeavesAnEntryThatIsHeld(t *testing.T) {
+	g := NewWithT(t)
+	p, ended := filled("a")
+	e := p.Peek("a")
+	g.Expect(e.Hold()).To(BeTrue())
+	e.RemoveIfIdle()
+	e.Release()
+	g.Expect(*ended).To(BeEmpty())
+	e.RemoveIfIdle()
+	g.Expect(*ended).To(Equal([]string{"a"}))
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/pool"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -24,7 +25,7 @@ type sessionSeal struct {
 type session struct {
 	id, owner, home string
 	capabilities    rawjson.Node
-	use
+	entry           *pool.Entry[string, *session]
 
 	mu       sync.Mutex
 	ended    bool
@@ -89,13 +90,13 @@ func (s *session) begin(id rawjson.Node, r *Request, cancel context.CancelFunc) 
 	if s.calls == nil {
 		s.calls = map[string]context.CancelFunc{}
 	}
-	s.calls[id.Source()] = cancel
+	s.calls[mcp.IDKey(id)] = cancel
 }
 
 func (s *session) finish(id rawjson.Node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.calls, id.Source())
+	delete(s.calls, mcp.IDKey(id))
 }
 
 // notified acts on a notification from the agent.
@@ -104,7 +105,7 @@ func (s *session) notified(m *mcp.Message) {
 	defer s.mu.Unlock()
 	switch m.Method {
 	case mcp.MethodCancelled:
-		if cancel := s.calls[m.Params.Get("requestId").Source()]; cancel != nil {
+		if cancel := s.calls[mcp.IDKey(m.Params.Get("requestId"))]; cancel != nil {
 			cancel()
 		}
 	case mcp.MethodRootsChanged:
@@ -120,6 +121,12 @@ func (s *session) setLogLevel(level string) error {
 	defer s.mu.Unlock()
 	s.logLevel = strings.Clone(level)
 	return nil
+}
+
+func (s *session) hasEnded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ended
 }
 
 // end stops all that the session has under way.

@@ -1,10 +1,6 @@
 package agent
 
-import (
-	"sync"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-)
+import "toolbind.dev/toolbind/internal/pool"
 
 const (
 	maxSessions = 50_000
@@ -14,61 +10,44 @@ const (
 // sessions holds those recently used, and those in use however many others come and go. Ended ones are kept apart, so
 // that clients with a session for each call push out no others.
 type sessions struct {
-	mu     sync.Mutex
-	recent *simplelru.LRU[string, *session]
-	ended  *simplelru.LRU[string, struct{}]
-	// lingering have left recent while in use.
-	lingering map[string]*session
+	size  int
+	live  pool.Pool[string, *session]
+	ended pool.Pool[string, struct{}]
 }
 
-// use is a session's place among the sessions, guarded by their lock.
-type use struct {
-	holders   int
-	lingering bool
-}
+func newSessions(size int) *sessions { return &sessions{size: size} }
 
-func newSessions(size int) *sessions {
-	all := &sessions{lingering: map[string]*session{}}
-	// These fail only for a size below 1.
-	all.ended, _ = simplelru.NewLRU[string, struct{}](maxEnded, nil)
-	all.recent, _ = simplelru.NewLRU(size, func(id string, s *session) {
-		if s.lingering = s.holders > 0; s.lingering {
-			all.lingering[id] = s
-		}
-	})
-	return all
-}
-
-// hold returns the session with this id, made by open if it is not known here. It must be released.
+// hold returns the session with this id, made by open if it is not known here. It must be released. One who already
+// holds the session needs no open.
 func (all *sessions) hold(id string, open func() *session) *session {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	s, known := all.recent.Get(id)
-	if !known {
-		s, known = all.lingering[id]
+	if entry := all.live.Hold(id); entry != nil {
+		return entry.Value
 	}
-	if !known {
-		if s = open(); s == nil || all.ended.Contains(id) {
-			return nil
-		}
-		all.recent.Add(s.id, s)
+	opened := open()
+	if opened == nil {
+		return nil
 	}
-	s.holders++
+	s := all.live.HoldOrAdd(opened.id, func(entry *pool.Entry[string, *session]) { entry.Value, opened.entry = opened, entry }).Value
+	// This is checked after the session is added, since another request could end it in between.
+	if all.ended.Peek(id) != nil {
+		s.end()
+		all.release(s)
+		return nil
+	}
+	all.live.Evict(all.live.Len()-all.size, nil)
 	return s
 }
 
 func (all *sessions) release(s *session) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if s.holders--; s.holders == 0 && s.lingering {
-		delete(all.lingering, s.id)
+	s.entry.Release()
+	if s.hasEnded() {
+		s.entry.RemoveIfIdle()
 	}
 }
 
+// end ends a session that the caller holds.
 func (all *sessions) end(s *session) {
+	all.ended.HoldOrAdd(s.id, func(*pool.Entry[string, struct{}]) {}).Release()
+	all.ended.Evict(all.ended.Len()-maxEnded, nil)
 	s.end()
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.ended.Add(s.id, struct{}{})
-	all.recent.Remove(s.id)
 }

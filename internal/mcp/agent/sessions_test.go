@@ -19,16 +19,22 @@ func TestASessionInUseOutlastsAnyNumberOfOthers(t *testing.T) {
 	g.Expect(hold("idle")).NotTo(BeIdenticalTo(idle))
 
 	all.release(busy)
-	g.Expect(all.lingering).To(HaveKey("busy"), "one holder is left")
+	all.release(hold("d"))
+	g.Expect(all.live.Peek("busy")).NotTo(BeNil(), "one holder is left")
 	all.release(busy)
-	g.Expect(all.lingering).To(BeEmpty())
+	all.release(hold("e"))
+	g.Expect(all.live.Peek("busy")).To(BeNil())
 }
 
 func TestAnEndedSessionIsNotOpenedAgain(t *testing.T) {
+	g := NewWithT(t)
 	all := newSessions(2)
 	open := func() *session { return &session{id: "s"} }
 	s := all.hold("s", open)
 	all.end(s)
+	g.Expect(all.hold("s", nil)).To(BeIdenticalTo(s), "a request under way can still hand it to a subscription")
 	all.release(s)
-	NewWithT(t).Expect(all.hold("s", open)).To(BeNil())
+	all.release(s)
+	g.Expect(all.hold("s", open)).To(BeNil())
+	g.Expect(all.live.Len()).To(BeZero(), "it takes no place from others")
 }
