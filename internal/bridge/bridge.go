@@ -3,6 +3,9 @@
 // An initialize request starts a process and returns its Mcp-Session-Id. The 2026-07-28 revision has no sessions, so
 // there the caller picks its process with the Toolbind-Session header. The caller keeps request ids unique within a
 // session, so no message is ever rewritten.
+//
+// A session is owned if its initialize request has a Toolbind-Owner header, which says that it will hold the state of a
+// conversation, and for which binding. Every other session is disposable.
 package bridge
 
 import (
@@ -27,7 +30,8 @@ type Options struct {
 	// TokenSHA256 is the SHA-256, in hex, of the bearer token that callers must send. The processes can read all that
 	// the bridge is given, so it never gets the token itself.
 	TokenSHA256 string
-	// MaxSessions bounds the number of processes. Zero means DefaultMaxSessions.
+	// MaxSessions bounds the number of processes, except that one disposable session may run while owned ones fill it.
+	// Zero means DefaultMaxSessions.
 	MaxSessions int
 	// Command is the server's program and its arguments.
 	Command []string
@@ -79,7 +83,7 @@ func Run(ctx context.Context, options Options) error {
 
 type server struct {
 	access   access
-	sessions *pool
+	sessions *sessions
 	timing   timing
 	log      *slog.Logger
 	// draining is closed at shutdown, to end the streams that would never end by themselves.
@@ -98,11 +102,10 @@ func newServer(options Options, timing timing) (*server, error) {
 		return nil, err
 	}
 	log := cmp.Or(options.Log, slog.Default())
-	sessions := &pool{
+	all := &sessions{
 		command: options.Command, limit: cmp.Or(options.MaxSessions, DefaultMaxSessions), timing: timing, log: log,
-		sessions: map[sessionKey]*session{},
 	}
-	return &server{access: access, sessions: sessions, timing: timing, log: log, draining: make(chan struct{})}, nil
+	return &server{access: access, sessions: all, timing: timing, log: log, draining: make(chan struct{})}, nil
 }
 
 func (s *server) serve(ctx context.Context, listener net.Listener) error {

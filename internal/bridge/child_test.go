@@ -61,7 +61,7 @@ func puppet() {
 		var params struct {
 			Stdout, Stderr string
 			Size           int
-			Refuse         bool
+			Refuse, Ignore bool
 		}
 		if err := json.Unmarshal(line, &request); err != nil {
 			panic(err)
@@ -73,7 +73,7 @@ func puppet() {
 		switch {
 		case params.Refuse:
 			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"no"}}`+"\n", request.ID)
-		case request.Method == "" || request.ID == nil:
+		case request.Method == "" || request.ID == nil || params.Ignore:
 		case request.Method == "echo":
 			answer(request.ID, request.Params)
 		case request.Method == "hold", request.Method == "subscriptions/listen":

@@ -49,7 +49,7 @@ func Command() *cobra.Command {
 	flags := command.Flags()
 	flags.SetInterspersed(false) // flags after the command are its own, even with no --
 	flags.StringVar(&options.Listen, "listen", ":8080", "Address to serve on; loopback only unless there is a token")
-	flags.IntVar(&options.MaxSessions, "max-sessions", DefaultMaxSessions, "Most processes to run at once")
+	flags.IntVar(&options.MaxSessions, "max-sessions", DefaultMaxSessions, "Most processes to run at once; one more may list tools while conversations hold them all")
 	flags.StringVar(&options.TokenSHA256, "token-sha256", "", "SHA-256, in hex, of the bearer token that callers must send")
 	flags.StringVar(&copyTo, "copy-to", "", "Copy this program to a path and exit, as an init container does")
 	return command

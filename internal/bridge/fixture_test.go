@@ -89,11 +89,17 @@ func (b *fixture) with(name, value string) caller {
 
 func (b *fixture) stranger() caller { return b.with("User-Agent", "test") }
 
+// initialize opens a disposable session.
 func (b *fixture) initialize() caller {
 	b.t.Helper()
-	answer := b.stranger().call("initialize", `{}`)
-	b.Expect(answer.StatusCode).To(Equal(http.StatusOK))
-	return b.with(mcp.HeaderSession, answer.Header.Get(mcp.HeaderSession))
+	return b.stranger().openSession()
+}
+
+func (c caller) openSession() caller {
+	c.t.Helper()
+	answer := c.call("initialize", `{}`)
+	c.Expect(answer.StatusCode).To(Equal(http.StatusOK))
+	return c.with(mcp.HeaderSession, answer.Header.Get(mcp.HeaderSession))
 }
 
 // do returns a response with status 0 if the request failed.

@@ -7,10 +7,10 @@ import (
 	"net/http"
 
 	"toolbind.dev/toolbind/internal/mcp"
-	"toolbind.dev/toolbind/internal/rawjson"
 )
 
-const maxKeyBytes = 256
+// maxNameBytes bounds the names that a caller gives to a session and to its owner.
+const maxNameBytes = 256
 
 // guarded checks access, and answers for a handler that refuses.
 func (s *server) guarded(handle func(*reply, *http.Request) error) http.HandlerFunc {
@@ -35,15 +35,15 @@ func (s *server) post(out *reply, r *http.Request) error {
 	key := keyOf(r)
 	switch {
 	case message.IsRequest() && message.Method == mcp.MethodInitialize:
-		return s.initialize(r.Context(), out, &message)
-	case key.name == "" || len(key.name) > maxKeyBytes:
+		return s.initialize(r.Context(), out, &message, r.Header.Get(mcp.HeaderBridgeOwner))
+	case key.name == "" || len(key.name) > maxNameBytes:
 		return refuse(http.StatusBadRequest, "send initialize first and then its %s, or else a %s header of at most %d bytes",
-			mcp.HeaderSession, mcp.HeaderBridgeSession, maxKeyBytes)
+			mcp.HeaderSession, mcp.HeaderBridgeSession, maxNameBytes)
 	}
 
 	var session *session
 	if key.sessionless && message.IsRequest() {
-		session, err = s.sessions.open(r.Context(), key)
+		session, err = s.sessions.open(r.Context(), key, "")
 	} else {
 		session, err = s.sessions.find(key)
 	}
@@ -53,7 +53,7 @@ func (s *server) post(out *reply, r *http.Request) error {
 	if message.IsRequest() {
 		return s.relay(r.Context(), out, session, &message)
 	}
-	if err := session.tell(r.Context(), &message); err != nil {
+	if err := session.notify(r.Context(), &message); err != nil {
 		return err
 	}
 	out.w.WriteHeader(http.StatusAccepted)
@@ -87,8 +87,11 @@ func keyOf(r *http.Request) sessionKey {
 }
 
 // initialize starts a process, and keeps it only if it accepts the handshake.
-func (s *server) initialize(ctx context.Context, out *reply, request *mcp.Message) error {
-	session, err := s.sessions.open(ctx, sessionKey{name: rand.Text()})
+func (s *server) initialize(ctx context.Context, out *reply, request *mcp.Message, owner string) error {
+	if len(owner) > maxNameBytes {
+		return refuse(http.StatusBadRequest, "a %s header is at most %d bytes", mcp.HeaderBridgeOwner, maxNameBytes)
+	}
+	session, err := s.sessions.open(ctx, sessionKey{name: rand.Text()}, owner)
 	if err != nil {
 		return err
 	}
@@ -108,14 +111,14 @@ func (s *server) relay(ctx context.Context, out *reply, session *session, reques
 	}
 	defer session.leave(call)
 	if err := session.send(ctx, request); err != nil {
-		session.forget(call)
-		if ctx.Err() == nil && (call.handshake || session.key.sessionless) {
+		session.finish(call)
+		if ctx.Err() == nil && (call.kind == handshake || session.key.sessionless) {
 			return session.failure()
 		}
 		return err
 	}
 	var draining <-chan struct{}
-	if call.listens {
+	if !call.keepsBusy() {
 		draining = s.draining
 	}
 	for {
@@ -125,7 +128,7 @@ func (s *server) relay(ctx context.Context, out *reply, session *session, reques
 				return err
 			}
 		case <-session.ended:
-			if call.handshake {
+			if call.kind == handshake {
 				return session.failure()
 			}
 			// The call may have run. A stream that ends with no answer says so, where an error would deny it.
@@ -174,12 +177,4 @@ func (s *server) delete(out *reply, r *http.Request) error {
 	session.stop("its session was deleted")
 	out.w.WriteHeader(http.StatusNoContent)
 	return nil
-}
-
-// idKey makes a request id or progress token comparable, however the process spells it.
-func idKey(id rawjson.Node) string {
-	if !id.IsSet() {
-		return ""
-	}
-	return string(rawjson.Canonical(id))
 }

@@ -48,6 +48,14 @@ func TestMessagesArriveAsTheyLeft(t *testing.T) {
 	}
 }
 
+func TestAnAnswerFindsItsCallHoweverItsIDIsSpelt(t *testing.T) {
+	session := startBridge(t, Options{}, nil).initialize()
+	for _, id := range []string{`"77"`, `77.0`} {
+		answer := `{"jsonrpc":"2.0","id":` + id + `,"result":{}}`
+		session.Expect(session.callAs("77", "hold", printing(answer)).rest()).To(ConsistOf(answer))
+	}
+}
+
 func TestConcurrentCallsGetTheirOwnAnswers(t *testing.T) {
 	session := startBridge(t, Options{}, nil).initialize()
 	var calls sync.WaitGroup

@@ -32,7 +32,7 @@ func (s *session) receive(line []byte) bool {
 func (s *session) route(message *mcp.Message) {
 	switch {
 	case message.IsResponse():
-		if call := s.take(idKey(message.ID)); call != nil {
+		if call := s.take(message.ID); call != nil {
 			call.deliver(message)
 		}
 	case message.IsRequest() && message.Method == mcp.MethodPing:
@@ -40,7 +40,7 @@ func (s *session) route(message *mcp.Message) {
 		pong := mcp.Reply(message.ID, rawjson.Object(), nil)
 		go s.send(s.stopping, &pong) //nolint:errcheck // it fails only if the process has ended
 	default:
-		if call, addressed := s.owner(message); call != nil {
+		if call, addressed := s.callFor(message); call != nil {
 			call.deliver(message)
 		} else if !addressed {
 			s.offer(message)
@@ -48,30 +48,30 @@ func (s *session) route(message *mcp.Message) {
 	}
 }
 
-// owner returns the call that a request or notification from the process is about. Some messages name their call,
+// callFor returns the call that a request or notification from the process is about. Some messages name their call,
 // and are of no use once it is over. For the rest stdio cannot say, so only a call that is alone can be meant.
-func (s *session) owner(message *mcp.Message) (owner *call, addressed bool) {
+func (s *session) callFor(message *mcp.Message) (found *call, addressed bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if subscription := message.Params.Get("_meta", mcp.MetaSubscription); subscription.Exists() {
-		return s.calls[idKey(subscription)], true
+	if id := message.Params.Get("_meta", mcp.MetaSubscription); id.Exists() {
+		return s.calls[mcp.IDKey(id)], true
 	}
 	switch message.Method {
 	case mcp.MethodProgress:
-		return s.progress[idKey(message.Params.Get(mcp.MetaProgress))], true
+		return s.progress[mcp.IDKey(message.Params.Get(mcp.MetaProgress))], true
 	case mcp.MethodToolsChanged, mcp.MethodPromptsChanged, mcp.MethodResourcesChanged, mcp.MethodResourceUpdated:
 		return nil, false // these concern the session, even when a call caused them
 	}
 	for _, call := range s.calls {
-		if call.listens || call.handshake {
+		if call.kind != work {
 			continue
 		}
-		if owner != nil {
+		if found != nil {
 			return nil, false
 		}
-		owner = call
+		found = call
 	}
-	return owner, false
+	return found, false
 }
 
 // offer queues a message for the GET stream. It waits for one that is slow, but not for one that may never open.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/pool"
 )
 
 // backlog is how many messages that belong to no call wait for a GET.
@@ -15,7 +16,11 @@ const backlog = 64
 
 // session is one process and the calls that are open in it.
 type session struct {
-	key    sessionKey
+	key sessionKey
+	// owner names the binding whose conversation keeps its state here. It is empty if the session is disposable.
+	owner string
+	// entry is held by each call that keeps the process busy.
+	entry  *pool.Entry[sessionKey, *session]
 	timing timing
 	log    *slog.Logger
 
@@ -28,24 +33,29 @@ type session struct {
 	ended chan struct{}
 	exit  error
 
-	mutex     sync.Mutex
-	calls     map[string]*call // by id
-	progress  map[string]*call // by progress token
-	listeners int
-	lastUsed  time.Time
+	mutex      sync.Mutex
+	calls      map[string]*call // by id
+	progress   map[string]*call // by progress token
+	listeners  int
+	calledTool bool
+	// lastSeen is for the idle timeout. Pings and streams count for it, though not for the order of eviction.
+	lastSeen time.Time
 }
 
-func newSession(key sessionKey, timing timing, log *slog.Logger) *session {
+func newSession(key sessionKey, owner string, timing timing, log *slog.Logger) *session {
 	stopping, cancel := context.WithCancelCause(context.Background())
 	return &session{
-		key: key, timing: timing, log: log, stopping: stopping, cancel: cancel,
+		key: key, owner: owner, timing: timing, log: log, stopping: stopping, cancel: cancel,
 		input: make(chan []byte), unsolicited: make(chan *mcp.Message, backlog), ended: make(chan struct{}),
-		calls: map[string]*call{}, progress: map[string]*call{}, lastUsed: time.Now(),
+		calls: map[string]*call{}, progress: map[string]*call{}, lastSeen: time.Now(),
 	}
 }
 
 // send hands a message to the process. If it fails, the process never saw the message.
 func (s *session) send(ctx context.Context, message *mcp.Message) error {
+	if s.stopping.Err() != nil { // the select would choose at random while the input is still open
+		return errNoSession()
+	}
 	select {
 	case s.input <- message.AppendLine(make([]byte, 0, message.Size())):
 		return nil
@@ -56,14 +66,17 @@ func (s *session) send(ctx context.Context, message *mcp.Message) error {
 	}
 }
 
-// tell sends a notification or a response.
-func (s *session) tell(ctx context.Context, message *mcp.Message) error {
+// notify sends a notification or a response.
+func (s *session) notify(ctx context.Context, message *mcp.Message) error {
+	if message.Method != mcp.MethodCancelled { // it may cancel a ping; the end of any other call is a use by itself
+		s.markUsed()
+	}
 	if err := s.send(ctx, message); err != nil {
 		return err
 	}
 	if message.Method == mcp.MethodCancelled {
 		// A process does not answer a cancelled call, so nothing else would end it.
-		if call := s.take(idKey(message.Params.Get("requestId"))); call != nil {
+		if call := s.take(message.Params.Get("requestId")); call != nil {
 			close(call.cancelled)
 		}
 	}
@@ -83,42 +96,42 @@ func (s *session) listen() (done func()) {
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
 		s.listeners += change
-		s.lastUsed = time.Now()
+		s.lastSeen = time.Now()
 	}
 	count(1)
 	return func() { count(-1) }
 }
 
-// touch marks the session as just used, and reports whether it is still live.
-func (s *session) touch() bool {
+// keepAlive puts off the idle timeout, and reports whether the session is still live.
+func (s *session) keepAlive() bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.lastUsed = time.Now()
+	s.lastSeen = time.Now()
 	return s.stopping.Err() == nil
 }
 
-// usage is how much a session would be missed.
-type usage struct {
-	stopped bool
-	busy    bool // it is working on a call
-	watched bool // somebody waits for its notifications
-	last    time.Time
+// markUsed makes the session the last in line for eviction.
+func (s *session) markUsed() {
+	if s.entry.Hold() {
+		s.entry.Release()
+	}
 }
 
-func (u usage) less(other usage) bool {
-	if u.watched != other.watched {
-		return other.watched
-	}
-	return u.last.Before(other.last)
+// usage is what decides whether a session may be stopped.
+type usage struct {
+	busy       bool // it is working on a call
+	watched    bool // somebody waits for its notifications
+	calledTool bool // it has carried a tools/call, so it may hold state
+	lastSeen   time.Time
 }
 
 func (s *session) usage() usage {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	use := usage{stopped: s.stopping.Err() != nil, watched: s.listeners > 0, last: s.lastUsed}
+	use := usage{watched: s.listeners > 0, calledTool: s.calledTool, lastSeen: s.lastSeen}
 	for _, call := range s.calls {
-		use.watched = use.watched || call.listens
-		use.busy = use.busy || !call.listens
+		use.watched = use.watched || call.kind == subscription
+		use.busy = use.busy || call.keepsBusy()
 	}
 	return use
 }
