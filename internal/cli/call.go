@@ -30,6 +30,8 @@ func (p *plugin) call() *cobra.Command {
 	verb := &cobra.Command{
 		Use:   "call BINDING TOOL",
 		Short: "Call a tool through the gateway, as the binding's agent would",
+		Long: "Call a tool through the gateway, as the binding's agent would.\n" +
+			"Each call has its own session at the server. Calls that depend on each other need the same --run.",
 		Example: `  kubectl toolbind call deal-desk crm_search --args '{"query": "acme"}'
   kubectl toolbind call deal-desk update_deal --args @deal.json --wait`,
 		Args:              cobra.ExactArgs(2),
@@ -82,8 +84,13 @@ func (p *plugin) arguments(flag string) (rawjson.Node, error) {
 }
 
 func (p *plugin) callUntilAnswered(ctx context.Context, endpoint *relay.Endpoint, tool string, arguments rawjson.Node, wait bool) (rawjson.Node, error) {
+	client, err := endpoint.Open(ctx)
+	if err != nil {
+		return rawjson.Node{}, err
+	}
+	defer client.Close(ctx)
 	for first := true; ; first = false {
-		result, err := p.callOnce(ctx, endpoint, tool, arguments)
+		result, err := p.callOnce(ctx, client, tool, arguments)
 		if err != nil || !wait || exitCodeOf(result) != exitWaiting {
 			return result, err
 		}
@@ -97,17 +104,13 @@ func (p *plugin) callUntilAnswered(ctx context.Context, endpoint *relay.Endpoint
 }
 
 // callOnce says why nothing is happening, since the gateway holds a gated call in silence.
-func (p *plugin) callOnce(ctx context.Context, endpoint *relay.Endpoint, tool string, arguments rawjson.Node) (rawjson.Node, error) {
+func (p *plugin) callOnce(ctx context.Context, client *relay.Client, tool string, arguments rawjson.Node) (rawjson.Node, error) {
 	if p.interactive {
 		defer time.AfterFunc(2*time.Second, func() {
 			p.notes.In(display.Faint).Printf("No answer yet. If the call needs approval, 'kubectl toolbind pending' lists it.\n")
 		}).Stop()
 	}
-	result, err := endpoint.Call(ctx, tool, arguments)
-	if mcp.NeedsInput(result) {
-		return result, fail(exitNo, "%s asks for input, which only an MCP client can give; use 'kubectl toolbind connect'", tool)
-	}
-	return result, err
+	return client.Call(ctx, tool, arguments)
 }
 
 func (p *plugin) printResult(result rawjson.Node) error {
@@ -145,6 +148,8 @@ func exitCodeOf(result rawjson.Node) int {
 		return exitWaiting
 	case mcp.OutcomeUnknown:
 		return exitUnknown
+	case mcp.SessionLost: // not exitFailed, which a script may retry without setting up again
+		return exitTooLate
 	case mcp.Unavailable:
 		return exitFailed
 	default:

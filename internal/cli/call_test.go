@@ -19,10 +19,14 @@ const exact = `{"id":9007199254740993,"price":1.10}`
 func newWorldWith(t *testing.T, name, inputSchema string, handler mcp.ToolHandler) *world {
 	t.Parallel()
 	w := emptyWorld(t)
+	w.bindTool(name, inputSchema, handler)
+	return w
+}
+
+func (w *world) bindTool(name, inputSchema string, handler mcp.ToolHandler) {
 	w.crm.MCP.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(inputSchema)}, handler)
 	w.apply(w.server(), dealDesk+"    - name: "+name+"\n")
 	w.awaitAgent()
-	return w
 }
 
 func mirror(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -64,9 +68,10 @@ func TestCallExitsWithWhatBecameOfIt(t *testing.T) {
 	closed, err := testenv.FreeAddress()
 	w.Expect(err).NotTo(HaveOccurred())
 	w.Expect(w.run(8, "call", "desk", "echo", "--gateway", "http://"+closed)).To(says("cannot reach the gateway"))
+	w.Expect(w.run(8, "call", "desk", "echo", "--gateway", w.lossyProxy(func(*http.Request) bool { return true }))).To(says("not sent"))
 	w.Expect(w.crm.Count("")).To(BeZero())
 
-	w.Expect(w.run(7, "call", "desk", "echo", "--gateway", w.lossyProxy(func(*http.Request) bool { return true }))).To(says("may have run"))
+	w.Expect(w.run(7, "call", "desk", "echo", "--gateway", w.lossyProxy(isToolCall))).To(says("may have run"))
 	w.Expect(w.crm.Count("")).To(Equal(1))
 }
 

@@ -134,20 +134,6 @@ func (w *world) expectEachToHearOfAnEdit(changed []atomic.Bool) {
 	}
 }
 
-func TestConnectStartsAgainWhenItsSessionIsForgotten(t *testing.T) {
-	w := newWorld(t)
-	var forgotten atomic.Pointer[string]
-	session := w.connect("2025-11-25", nil, "--gateway", w.proxy(func(writer http.ResponseWriter, request *http.Request, gateway http.Handler) {
-		id := request.Header.Get("Mcp-Session-Id")
-		if id != "" && (forgotten.CompareAndSwap(nil, &id) || *forgotten.Load() == id) {
-			request.Header.Set("Mcp-Session-Id", "unknown")
-		}
-		gateway.ServeHTTP(writer, request)
-	}))
-	w.Expect(w.callIn(session, "echo", map[string]any{})).To(Equal("{}"))
-	w.Expect(w.crm.Count("echo")).To(Equal(1))
-}
-
 func TestConnectNeverRepeatsACallWhoseAnswerWasLost(t *testing.T) {
 	w := newWorld(t)
 	session := w.connect("2026-07-28", nil, "--gateway", w.lossyProxy(func(request *http.Request) bool { return request.Header.Get("Mcp-Name") == "search" }))

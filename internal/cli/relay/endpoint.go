@@ -56,6 +56,15 @@ func (e *Endpoint) Load(ctx context.Context) error {
 	return err
 }
 
+// send makes one HTTP request, and hands on each message of its response.
+func (e *Endpoint) send(ctx context.Context, method string, header http.Header, body []byte, deliver func(rawjson.Node)) error {
+	response, err := e.do(ctx, method, header, body)
+	if err != nil {
+		return err
+	}
+	return receive(response, deliver)
+}
+
 // do sends one HTTP request. A 401 means that nothing ran, so the request goes again if the token has been renewed.
 func (e *Endpoint) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
 	used := *e.credential.Load()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -17,20 +18,30 @@ const closeTimeout = 2 * time.Second
 // request. A stdio client knows of neither, so it cannot start again when the gateway forgets the id; session does.
 type session struct {
 	endpoint *Endpoint
-	// unprompted gets the messages that answer no request.
+	// unprompted gets the messages that answer no request. If it is nil, no stream is opened for them.
 	unprompted func(rawjson.Node)
 
 	mu         sync.Mutex
 	initialize []byte
-	header     http.Header // replaced, never changed
+	// current is nil until a handshake succeeds.
+	current *gatewaySession
+	// calledIn is where the client believes that its tool calls run. It stays behind current until the client is told.
+	calledIn   *gatewaySession
 	stopStream context.CancelFunc
+}
+
+// gatewaySession is one session id at the gateway.
+type gatewaySession struct {
+	header http.Header
+	// toolCalls counts those that have been sent with this id, less those that the gateway certainly did not take.
+	toolCalls atomic.Int64
 }
 
 // open sends the client's initialize request. The session's stream lasts as long as ctx.
 func (s *session) open(ctx context.Context, initialize []byte, deliver func(rawjson.Node)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.initialize = initialize
+	s.initialize, s.calledIn = initialize, nil // a client that starts again expects no state
 	return s.handshake(ctx, deliver)
 }
 
@@ -41,8 +52,8 @@ func (s *session) handshake(ctx context.Context, deliver func(rawjson.Node)) err
 	}
 	return receive(response, func(message rawjson.Node) {
 		if revision := message.Get("result", "protocolVersion").Text(); revision != "" {
-			s.header = http.Header{mcp.HeaderRevision: {revision}, mcp.HeaderSession: response.Header[mcp.HeaderSession]}
-			if s.stopStream == nil {
+			s.current = &gatewaySession{header: http.Header{mcp.HeaderRevision: {revision}, mcp.HeaderSession: response.Header[mcp.HeaderSession]}}
+			if s.stopStream == nil && s.unprompted != nil {
 				ctx, s.stopStream = context.WithCancel(ctx)
 				go s.listen(ctx)
 			}
@@ -51,46 +62,56 @@ func (s *session) handshake(ctx context.Context, deliver func(rawjson.Node)) err
 	})
 }
 
+func (e *Endpoint) sendInitialized(ctx context.Context, header http.Header) error {
+	return e.send(ctx, http.MethodPost, header, (&mcp.Message{Method: mcp.MethodInitialized}).Append(nil), func(rawjson.Node) {})
+}
+
 // send makes one request in the session. A 404 means that it did not run, so it goes again in a new session.
 func (s *session) send(ctx context.Context, method string, body []byte, deliver func(rawjson.Node)) error {
-	attempt := func(header http.Header) error {
-		response, err := s.endpoint.do(ctx, method, header, body)
-		if err != nil {
-			return err
-		}
-		return receive(response, deliver)
-	}
-	header := s.current()
-	if err := attempt(header); !errors.Is(err, errNotFound) || header.Get(mcp.HeaderSession) == "" {
+	header := s.header()
+	if err := s.endpoint.send(ctx, method, header, body, deliver); !isForgotten(header, err) {
 		return err
 	}
-	if err := s.renew(ctx, header.Get(mcp.HeaderSession)); err != nil {
+	if err := s.renew(ctx, header); err != nil {
 		return err
 	}
-	return attempt(s.current())
+	return s.endpoint.send(ctx, method, s.header(), body, deliver)
 }
 
-func (s *session) current() http.Header {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.header
+// isForgotten reports whether the gateway refused a request because it does not know the session in its header.
+func isForgotten(header http.Header, err error) bool {
+	return errors.Is(err, errNotFound) && header.Get(mcp.HeaderSession) != ""
 }
 
-func (s *session) renew(ctx context.Context, lost string) error {
+// header returns what each request in the session carries, or nil if there is no session.
+func (s *session) header() http.Header {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.header.Get(mcp.HeaderSession) != lost {
+	if s.current == nil {
+		return nil
+	}
+	return s.current.header
+}
+
+func (s *session) renew(ctx context.Context, forgotten http.Header) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current.header.Get(mcp.HeaderSession) != forgotten.Get(mcp.HeaderSession) {
 		return nil // another request has done it
 	}
-	ignore := func(rawjson.Node) {}
-	if err := s.handshake(ctx, ignore); err != nil {
-		return err
+	_, err := resultOf(ctx, s.handshake)
+	if err == nil {
+		err = s.endpoint.sendInitialized(ctx, s.current.header)
 	}
-	response, err := s.endpoint.do(ctx, http.MethodPost, s.header, (&mcp.Message{Method: mcp.MethodInitialized}).Append(nil))
-	if err != nil {
-		return err
+	return notSent(err)
+}
+
+// notSent rewords the failure of a handshake, which must not say that the request after it may have run.
+func notSent(err error) error {
+	if errors.Is(err, ErrInterrupted) {
+		return errors.New("the gateway's answer was cut off while a session was being opened, so the request was not sent; try again")
 	}
-	return receive(response, ignore)
+	return err
 }
 
 func (s *session) listen(ctx context.Context) {
@@ -99,11 +120,13 @@ func (s *session) listen(ctx context.Context) {
 
 // close ends the session, if there is one.
 func (s *session) close(ctx context.Context) {
-	header := s.current()
+	header := s.header()
 	if header == nil {
 		return
 	}
-	s.stopStream()
+	if s.stopStream != nil {
+		s.stopStream()
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	if response, err := s.endpoint.do(ctx, http.MethodDelete, header, nil); err == nil {

@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -65,11 +67,14 @@ func (e *Endpoint) Serve(ctx context.Context, in io.Reader, out io.Writer, warn 
 func (f *front) handle(ctx, subscriptions context.Context, line []byte) {
 	node, err := rawjson.ParseTo(line, 2)
 	if err != nil {
-		f.reply(rawjson.Node{}, mcp.Errorf(mcp.CodeParse, "the line is not JSON: %v", err))
+		f.reply(rawjson.Node{}, rawjson.Node{}, mcp.Errorf(mcp.CodeParse, "the line is not JSON: %v", err))
 		return
 	}
 	message, _ := mcp.MessageOf(node) // the gateway judges a batch, or what is no message
 	inSession := func(ctx context.Context, deliver func(rawjson.Node)) error {
+		if f.session.header() != nil && slices.ContainsFunc(messagesIn(node), isToolCall) {
+			return f.session.sendToolCall(ctx, node.Raw(), deliver)
+		}
 		return f.session.send(ctx, http.MethodPost, node.Raw(), deliver)
 	}
 	switch {
@@ -92,7 +97,7 @@ func (f *front) handle(ctx, subscriptions context.Context, line []byte) {
 		if cancel, ok := f.cancels.Load(string(message.Params.Get("requestId").Raw())); ok && message.Method == mcp.MethodCancelled {
 			cancel.(context.CancelFunc)()
 		}
-		if f.session.current() != nil || !message.IsNotification() {
+		if f.session.header() != nil || !message.IsNotification() {
 			f.exchange(ctx, node, inSession)
 		}
 	}
@@ -113,10 +118,10 @@ func (f *front) start(ctx context.Context, request rawjson.Node, send sender) {
 
 // exchange sees to it that each request in a line gets one response, since a stdio client would wait for ever.
 func (f *front) exchange(ctx context.Context, line rawjson.Node, send sender) {
-	unanswered := map[string]rawjson.Node{}
+	unanswered := map[string]mcp.Message{}
 	for _, message := range messagesIn(line) {
 		if message.IsRequest() {
-			unanswered[string(rawjson.Canonical(message.ID))] = message.ID
+			unanswered[string(rawjson.Canonical(message.ID))] = message
 		}
 	}
 	err := send(ctx, func(node rawjson.Node) {
@@ -133,10 +138,21 @@ func (f *front) exchange(ctx context.Context, line rawjson.Node, send sender) {
 	if err == nil || ctx.Err() != nil {
 		return
 	}
-	f.warn(err)
-	for _, id := range unanswered {
-		f.reply(id, err)
+	// A refusal of server/discover is how the gateway steers a client to initialize.
+	if _, answered := errors.AsType[*mcp.Error](err); !answered || line.Get("method").Text() != mcp.MethodDiscover {
+		f.warn(err)
 	}
+	for _, request := range unanswered {
+		if refusal, ok := errors.AsType[*mcp.Refusal](err); ok && isToolCall(request) {
+			f.reply(request.ID, refusal.Result(), nil)
+		} else {
+			f.reply(request.ID, rawjson.Node{}, err)
+		}
+	}
+}
+
+func isToolCall(message mcp.Message) bool {
+	return message.IsRequest() && message.Method == mcp.MethodCallTool
 }
 
 func messagesIn(line rawjson.Node) (messages []mcp.Message) {
@@ -152,8 +168,8 @@ func messagesIn(line rawjson.Node) (messages []mcp.Message) {
 	return messages
 }
 
-func (f *front) reply(id rawjson.Node, err error) {
-	reply := mcp.Reply(id, rawjson.Node{}, err)
+func (f *front) reply(id, result rawjson.Node, err error) {
+	reply := mcp.Reply(id, result, err)
 	f.write(rawjson.Raw(reply.Append(nil)))
 }
 
