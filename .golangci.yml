@@ -44,7 +44,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,version,rawjson,seal,schema}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/mcp/agent, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/mcp/upstream, desc: it is in a higher layer}
@@ -53,7 +53,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/catalog, desc: it is in a higher layer}
         binding:
@@ -61,7 +61,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/binding, desc: it is in a higher layer}
         services:
@@ -69,7 +69,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/inputs, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/credential, desc: it is in a higher layer}
@@ -78,21 +78,31 @@ linters:
           - {pkg: toolbind.dev/toolbind/internal/audit, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/dial, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/oauth, desc: it is in a higher layer}
+          - {pkg: toolbind.dev/toolbind/internal/history, desc: it is in a higher layer}
         connect:
           files:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/connect, desc: it is in a higher layer}
+        path:
+          files:
+          - "!$test"
+          - "**/api/v1alpha1/**"
+          - "**/internal/mcp/*.go"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history,connect}/**"
+          deny:
+          - {pkg: toolbind.dev/toolbind/internal/conversation, desc: it is in a higher layer}
+          - {pkg: toolbind.dev/toolbind/internal/call, desc: it is in a higher layer}
         composition:
           files:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,connect,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/controllers, desc: only internal/run and cmd may import it}
           - {pkg: toolbind.dev/toolbind/internal/gateway, desc: only internal/run and cmd may import it}
@@ -105,7 +115,7 @@ linters:
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,pause,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,connect,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/run, desc: it is in a higher layer}
         protocol:
@@ -114,3 +124,8 @@ linters:
           - {pkg: k8s.io, desc: the protocol knows nothing of Kubernetes}
           - {pkg: sigs.k8s.io, desc: the protocol knows nothing of Kubernetes}
           - {pkg: toolbind.dev/toolbind/api, desc: the protocol knows nothing of Kubernetes}
+        call:
+          files: ["!$test", "**/internal/call/**"]
+          deny:
+          - {pkg: net/http, desc: the call path knows nothing of HTTP}
+          - {pkg: toolbind.dev/toolbind/internal/mcp/agent, desc: the call path knows nothing of HTTP}

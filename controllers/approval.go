@@ -19,10 +19,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/approval"
 	"toolbind.dev/toolbind/internal/audit"
+	"toolbind.dev/toolbind/internal/seal"
 )
 
 // +kubebuilder:rbac:groups=toolbind.dev,resources=approvalrequests,verbs=get;list;watch;delete
@@ -38,6 +40,10 @@ type ApprovalReconciler struct {
 	Events       events.EventRecorder
 	Audit        *audit.Log
 	Clock        clock.PassiveClock
+	// Keys returns nil until there is a keyring, whose Secret is in Namespace. KeysChanged fires once it has a new one.
+	Keys        func() *seal.Keyring
+	KeysChanged <-chan event.GenericEvent
+	Namespace   string
 
 	// audited maps a request's name to its UID while its decision is in the log but not yet in its status.
 	audited sync.Map
@@ -61,6 +67,7 @@ func (r *ApprovalReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Mana
 		}}).
 		Watches(&v1alpha1.ToolBinding{}, enqueueRequests(r.Client, requestsOfBinding), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.MCPServer{}, enqueueRequests(r.Client, openRequestsOfServer)).
+		WatchesRawSource(source.Channel(r.KeysChanged, enqueueAll(r.Client, &v1alpha1.ApprovalRequestList{}))).
 		WithOptions(promptRetries()).
 		Complete(r)
 }
@@ -88,7 +95,7 @@ func (r *ApprovalReconciler) Reconcile(ctx context.Context, req ctrl.Request) (c
 	}
 
 	now, request := r.Clock.Now(), before.DeepCopy()
-	if err := r.expireIfSuperseded(ctx, request, now); err != nil {
+	if err := errors.Join(r.expireIfSuperseded(ctx, request, now), r.expireIfKeyringReplaced(ctx, request, now)); err != nil {
 		return ctrl.Result{}, err
 	}
 	approval.Advance(request, now)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -13,6 +14,7 @@ import (
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/approval"
 	"toolbind.dev/toolbind/internal/inputs"
+	"toolbind.dev/toolbind/internal/seal"
 )
 
 // Indexes of ApprovalRequests, by "namespace/name".
@@ -57,7 +59,24 @@ func (r *ApprovalReconciler) expireIfSuperseded(ctx context.Context, request *v1
 			return nil
 		}
 	}
-	approval.End(request, v1alpha1.PhaseExpired, approval.ReasonCallChanged, now)
+	approval.End(request, v1alpha1.PhaseExpired, v1alpha1.EndCallChanged, now)
+	return nil
+}
+
+// expireIfKeyringReplaced ends an open request that no call can match any more. The keyring in memory may be older than
+// the request, so the API server has to agree.
+func (r *ApprovalReconciler) expireIfKeyringReplaced(ctx context.Context, request *v1alpha1.ApprovalRequest, now time.Time) error {
+	made, keys := request.Spec.Request.Keyring, r.Keys()
+	if made == "" || keys == nil || made == approval.KeyringID(keys) || !approval.PhaseAt(request, now).Open() {
+		return nil
+	}
+	var stored corev1.Secret
+	if err := r.Live.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: seal.SecretName}, &stored); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("reading the keyring: %w", err)
+	}
+	if keys, err := seal.Parse(stored.Data[seal.SecretKey]); err == nil && made != approval.KeyringID(keys) {
+		approval.End(request, v1alpha1.PhaseExpired, v1alpha1.EndKeyringReplaced, now)
+	}
 	return nil
 }
 

@@ -83,7 +83,7 @@ func claimFor(d time.Duration) func(*v1alpha1.ApprovalRequest) {
 	}
 }
 
-func endAs(phase v1alpha1.Phase, reason string) func(*v1alpha1.ApprovalRequest) {
+func endAs(phase v1alpha1.Phase, reason v1alpha1.EndReason) func(*v1alpha1.ApprovalRequest) {
 	return func(request *v1alpha1.ApprovalRequest) { approval.End(request, phase, reason, time.Now()) }
 }
 
@@ -123,10 +123,10 @@ var _ = Describe("An ApprovalRequest", func() {
 		t.request("r", inProgress, "Approved")
 		withoutOperator(func() {
 			t.asGateway("r", claimFor(time.Hour))
-			t.asGateway("r", endAs(v1alpha1.PhaseFailed, approval.ReasonNotSent))
+			t.asGateway("r", endAs(v1alpha1.PhaseFailed, v1alpha1.EndNotSent))
 		})
-		Eventually(t.events).WithArguments(approval.ReasonNotSent).Should(HaveLen(1))
-		t.request("r", failed, approval.ReasonNotSent, "not sent")
+		Eventually(t.events).WithArguments("NotSent").Should(HaveLen(1))
+		t.request("r", failed, "NotSent", "not sent")
 		Expect(audited("decision")()).To(BeEmpty())
 	})
 
@@ -159,8 +159,8 @@ var _ = Describe("An ApprovalRequest", func() {
 		t.asGateway("claimed", claimFor(time.Hour))
 		server.Describe("update_deal", "Also wires money.")
 		server.MCP.RemoveTools("delete_deal")
-		t.request("changed", failed, approval.ReasonCallChanged)
-		t.request("removed", failed, approval.ReasonCallChanged)
+		t.request("changed", failed, "CallChanged")
+		t.request("removed", failed, "CallChanged")
 		t.settle()
 		t.request("other", inProgress, "Pending")
 		t.request("claimed", inProgress, "Executing")
@@ -170,7 +170,7 @@ var _ = Describe("An ApprovalRequest", func() {
 		t.openRequest("r")
 		t.request("r", inProgress, "Pending")
 		change()
-		Expect(t.request("r", failed, approval.ReasonCallChanged).Status.Phase).To(Equal(v1alpha1.PhaseExpired))
+		Expect(t.request("r", failed, "CallChanged").Status.Phase).To(Equal(v1alpha1.PhaseExpired))
 	},
 		Entry("another URL", func() { t.apply(startCRM(crm.Options{}).Manifest("crm")) }),
 		Entry("no server", func() { t.delete(t.readyServer("crm")) }),

@@ -39,7 +39,9 @@ type finding struct {
 	listing *catalog.Listing
 	info    *v1alpha1.ServerInfo
 	oauth   v1alpha1.OAuthStatus
-	err     error
+	// sessions is true if the server issues session ids.
+	sessions bool
+	err      error
 }
 
 // probe lists one server's tools until it is stopped. It has goroutines of its own, so a server that hangs holds up
@@ -97,7 +99,7 @@ func (p *probe) list(ctx context.Context) (ok bool) {
 	} else if err.Error() != last.err.Error() && !p.rewordings.Allow() {
 		return false
 	}
-	found := &finding{err: err, oauth: p.settings.OAuth()}
+	found := &finding{err: err, oauth: p.settings.OAuth(), sessions: description.Sessions}
 	if err == nil {
 		found.listing = catalog.Observe(description.Revision, description.Instructions, description.Capabilities, description.Tools)
 		found.info = &v1alpha1.ServerInfo{Name: text.Line(description.Name, 128), Version: text.Line(description.Version, 128)}

@@ -30,6 +30,7 @@ func (r *ServerReconciler) report(ctx context.Context, server *v1alpha1.MCPServe
 	if found != nil && found.err == nil {
 		listing = found.listing
 		status.ProtocolVersion, status.ServerInfo = text.Line(listing.Revision, 32), found.info
+		status.Sessions = found.sessions
 	}
 	next, accepted := catalog.Advance(previous, status, listing, server.Spec.Drift)
 	storeErr := r.store(ctx, server, next, lost)

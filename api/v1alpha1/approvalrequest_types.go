@@ -15,6 +15,9 @@ import (
 // +kubebuilder:metadata:annotations={"helm.sh/resource-policy=keep","kustomize.toolkit.fluxcd.io/prune=disabled","argocd.argoproj.io/sync-options=Delete=false"}
 // +kubebuilder:selectablefield:JSONPath=`.spec.request.binding`
 // +kubebuilder:selectablefield:JSONPath=`.spec.request.callDigest`
+// +kubebuilder:selectablefield:JSONPath=`.spec.request.server`
+// +kubebuilder:selectablefield:JSONPath=`.spec.request.user`
+// +kubebuilder:selectablefield:JSONPath=`.spec.request.run`
 // +kubebuilder:selectablefield:JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Tool",type=string,JSONPath=`.spec.request.tool`
@@ -157,12 +160,42 @@ type Call struct {
 	// +optional
 	CallDigest string `json:"callDigest,omitempty"`
 
+	// Keyring names the keyring that callDigest was made with. If that is replaced, the request expires.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Keyring string `json:"keyring,omitempty"`
+
+	// Epoch is how many gaps the cluster's history had had when the request was made. After another, it expires.
+	// +optional
+	Epoch int64 `json:"epoch,omitempty"`
+
+	// Conversation is where the call was asked for. Absent, any conversation of the caller can spend the approval.
+	// +optional
+	Conversation Conversation `json:"conversation,omitzero"`
+
+	// MayHaveRun is true if this call may have run already, in a part of the cluster's history that is missing.
+	// +optional
+	MayHaveRun bool `json:"mayHaveRun,omitempty"`
+
 	// Previous is the last request for an identical call, if one is still kept.
 	// +optional
 	Previous *PreviousRequest `json:"previous,omitempty"`
 
 	// ExpiresAt is when the request can no longer be decided or spent.
 	ExpiresAt metav1.Time `json:"expiresAt"`
+}
+
+// Conversation is a caller's run or MCP session, as one server knows it.
+type Conversation struct {
+	// ID is a digest of the binding, the server, the caller, and its run or MCP session.
+	// +kubebuilder:validation:MaxLength=64
+	ID string `json:"id"`
+
+	// Session names the conversation's session at the server, and is not the id that the server issued. Absent, the
+	// conversation had not called that server, or the server has no sessions.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Session string `json:"session,omitempty"`
 }
 
 // PreviousRequest points to an earlier request for an identical call.
@@ -173,6 +206,10 @@ type PreviousRequest struct {
 
 	// Phase is how it ended. After Succeeded or OutcomeUnknown, approving this one may do the same thing twice.
 	Phase Phase `json:"phase"`
+
+	// Reason is that request's status.reason.
+	// +optional
+	Reason EndReason `json:"reason,omitempty"`
 }
 
 // Phase is a step in a request's life.
@@ -197,6 +234,28 @@ func (p Phase) Open() bool { return p == PhasePending || p == PhaseApproved }
 // Final reports whether the request has ended.
 func (p Phase) Final() bool { return !p.Open() && p != PhaseExecuting }
 
+// EndReason says more about how a request ended than its phase does.
+// +kubebuilder:validation:Enum=Withdrawn;CallChanged;SessionLost;HistoryGap;KeyringReplaced;NotSent;InvalidOutput
+type EndReason string
+
+// The reasons for an ending.
+const (
+	// EndWithdrawn is Expired at the caller's wish.
+	EndWithdrawn EndReason = "Withdrawn"
+	// EndCallChanged is Expired because the request no longer says what would be sent, or where.
+	EndCallChanged EndReason = "CallChanged"
+	// EndSessionLost is Expired because the session in which the call was asked for is gone.
+	EndSessionLost EndReason = "SessionLost"
+	// EndHistoryGap is Expired because etcd may have been restored. The call may have run.
+	EndHistoryGap EndReason = "HistoryGap"
+	// EndKeyringReplaced is Expired because no call can match the request any more.
+	EndKeyringReplaced EndReason = "KeyringReplaced"
+	// EndNotSent is Failed before the server got the call.
+	EndNotSent EndReason = "NotSent"
+	// EndInvalidOutput is Succeeded with a result that the binding does not let through.
+	EndInvalidOutput EndReason = "InvalidOutput"
+)
+
 // ApprovalRequestStatus says what became of a call.
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.claim) || (has(self.claim) && self.claim == oldSelf.claim)",message="a claim is final"
 // +kubebuilder:validation:XValidation:rule="has(self.claim) == (self.phase in ['Executing','Succeeded','Failed','OutcomeUnknown'])",message="the phase must agree with the claim"
@@ -209,9 +268,17 @@ type ApprovalRequestStatus struct {
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 
+	// Reason says more about how the request ended. Absent, the phase says it all.
+	// +optional
+	Reason EndReason `json:"reason,omitempty"`
+
 	// Claim is written once, by the one gateway that may send the call.
 	// +optional
 	Claim *Claim `json:"claim,omitempty"`
+
+	// Execution is written with the claim, and says when and where the call goes.
+	// +optional
+	Execution *Execution `json:"execution,omitempty"`
 
 	// DecidedAt is when the decision was first seen.
 	// +optional
@@ -249,4 +316,14 @@ type Claim struct {
 
 	// ResultBy is the time after which a request with no result is OutcomeUnknown.
 	ResultBy metav1.Time `json:"resultBy"`
+}
+
+// Execution places a claimed call among its caller's other calls.
+type Execution struct {
+	// ClaimedAt is startedAt to the microsecond, which orders calls that follow each other closely.
+	ClaimedAt metav1.MicroTime `json:"claimedAt"`
+
+	// Conversation is the one that spent the approval. Absent, the server's sessionPolicy is Stateless.
+	// +optional
+	Conversation Conversation `json:"conversation,omitzero"`
 }

@@ -66,6 +66,13 @@ type MCPServerSpec struct {
 	// +optional
 	CallTimeout *metav1.Duration `json:"callTimeout,omitempty"`
 
+	// SessionPolicy Stateful gives each conversation a session of its own, and tells the agent if that is lost.
+	// Stateless is for a server that keeps nothing in its sessions: a caller's conversations share one, and a lost one is
+	// replaced in silence. Neither matters for a server that issues no session id.
+	// +kubebuilder:default=Stateful
+	// +optional
+	SessionPolicy SessionPolicy `json:"sessionPolicy,omitempty"`
+
 	// Drift says what happens when the server's tools change.
 	// +kubebuilder:default={}
 	// +optional
@@ -83,6 +90,16 @@ type MCPServerSpec struct {
 	// +optional
 	Tools []OwnerRule `json:"tools,omitempty"`
 }
+
+// SessionPolicy says whether a server keeps state in its sessions.
+// +kubebuilder:validation:Enum=Stateful;Stateless
+type SessionPolicy string
+
+// The session policies.
+const (
+	Stateful  SessionPolicy = "Stateful"
+	Stateless SessionPolicy = "Stateless"
+)
 
 // Client is how Toolbind presents itself to a server.
 type Client struct {
@@ -186,6 +203,10 @@ type MCPServerStatus struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +optional
 	ProtocolVersion string `json:"protocolVersion,omitempty"`
+
+	// Sessions is true if the server issues session ids, so that spec.sessionPolicy applies.
+	// +optional
+	Sessions bool `json:"sessions,omitempty"`
 
 	// ServerInfo is how the server names itself.
 	// +optional

@@ -206,7 +206,8 @@ type StdioServer struct {
 	// +optional
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 
-	// MaxSessions bounds the processes. At the bound, the one that has been idle longest makes room.
+	// MaxSessions bounds the processes. At the bound, an idle one makes room: first one that holds no conversation's state,
+	// then one of the binding that has most. While conversations hold them all, one more may run to list tools.
 	// +kubebuilder:default=16
 	// +kubebuilder:validation:Minimum=2
 	// +kubebuilder:validation:Maximum=1024

@@ -6,7 +6,6 @@ metadata:
 rules:
 - nonResourceURLs:
   - /openid/v1/jwks
-  - /readyz
   verbs:
   - get
 - apiGroups:
@@ -76,4 +75,15 @@ rules:
   - secrets
   verbs:
   - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
   - watch

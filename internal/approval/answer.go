@@ -11,26 +11,34 @@ import (
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
-// answer is what one waiter is told.
-type answer struct {
+// Answer is what one attempt at a gated call is told.
+type Answer struct {
 	result
-	// request is nil if the call was refused before it had one.
-	request *v1alpha1.ApprovalRequest
-	replay  bool
+	// Request has no arguments, and must not be changed.
+	Request *v1alpha1.ApprovalRequest
+	Replay  bool
 }
 
-// render says everything in text as well as in _meta, which some clients drop.
-func (a *answer) render() (rawjson.Node, error) {
-	r := a.request
-	if r == nil {
-		return a.refusal.Result(), nil
-	}
+// Outcome returns the answer's outcome for the audit log.
+func (a *Answer) Outcome() string { return a.outcome() }
+
+// Instead returns an answer about the same request that tells the agent something else.
+func (a *Answer) Instead(refusal *mcp.Refusal) *Answer { return refused(a.Request, refusal) }
+
+// Render returns a tool result, which may be a refusal, or the server's *mcp.Error. It says everything in text as well as
+// in _meta, which some clients drop.
+func (a *Answer) Render() (rawjson.Node, error) {
+	r := a.Request
 	var note string
 	if r.Status.Claim != nil && r.Spec.Comment != "" {
 		note = fmt.Sprintf(" The approver's comment: %q.", r.Spec.Comment)
 	}
-	if a.replay {
-		note += " This is a replay: an identical call already had this result, and nothing was sent again."
+	if r.Status.Claim == nil || Reason(r) == v1alpha1.EndNotSent {
+		note += earlierRun(&r.Spec.Request)
+	}
+	if a.Replay {
+		note += fmt.Sprintf(" This is a replay of an identical call's result from %s. Nothing was sent again, and things may have changed since.",
+			claimedAt(r).UTC().Format(time.RFC3339))
 	}
 	note = "(Approval request " + r.Name + "." + note + ")"
 
@@ -40,21 +48,21 @@ func (a *answer) render() (rawjson.Node, error) {
 		return rawjson.Node{}, &mcp.Error{Code: a.failure.Code, Message: a.failure.Message + " " + note, Data: a.failure.Data}
 	case a.refusal != nil:
 		value = mcp.Refuse(a.refusal.Outcome, "%s %s", a.refusal.Text, note).Result()
-	case a.replay || r.Spec.Comment != "":
+	case a.Replay || r.Spec.Comment != "":
 		value = value.With("content", rawjson.Array(append(slices.Clone(value.Get("content").Members()), mcp.TextContent(note))...))
 	}
 	value = mcp.WithMeta(value, mcp.MetaApproval, rawjson.String(r.Name))
-	if a.replay {
+	if a.Replay {
 		value = mcp.WithMeta(value, mcp.MetaReplay, rawjson.Bool(true))
 	}
 	return value, nil
 }
 
-func refused(r *v1alpha1.ApprovalRequest, refusal *mcp.Refusal) answer {
-	return answer{result: result{refusal: refusal}, request: r}
+func refused(r *v1alpha1.ApprovalRequest, refusal *mcp.Refusal) *Answer {
+	return &Answer{result: result{refusal: refusal}, Request: r}
 }
 
-func waiting(r *v1alpha1.ApprovalRequest, phase v1alpha1.Phase) answer {
+func waiting(r *v1alpha1.ApprovalRequest, phase v1alpha1.Phase) *Answer {
 	switch phase {
 	case v1alpha1.PhasePending:
 		return refused(r, mcp.Refuse(mcp.ApprovalPending, "This call has not run: it is waiting for a person to approve it. "+
@@ -69,7 +77,19 @@ func waiting(r *v1alpha1.ApprovalRequest, phase v1alpha1.Phase) answer {
 	}
 }
 
-func denied(r *v1alpha1.ApprovalRequest) answer {
+// earlierRun warns an agent that may take its new request for the old one, whose result it never got.
+func earlierRun(call *v1alpha1.Call) string {
+	switch previous := call.Previous; {
+	case previous != nil && previous.Phase == v1alpha1.PhaseSucceeded:
+		return fmt.Sprintf(" An identical call already ran, under %s; this request is to run it again.", previous.Name)
+	case previous != nil && previous.Phase == v1alpha1.PhaseOutcomeUnknown, call.MayHaveRun:
+		return " An identical call may have run earlier; this request is to run it again."
+	default:
+		return ""
+	}
+}
+
+func denied(r *v1alpha1.ApprovalRequest) *Answer {
 	comment := ""
 	if r.Spec.Comment != "" {
 		comment = fmt.Sprintf(" Their comment: %q.", r.Spec.Comment)
@@ -77,32 +97,42 @@ func denied(r *v1alpha1.ApprovalRequest) answer {
 	return refused(r, mcp.Refuse(mcp.ApprovalDenied, "%s denied this call, and it did not run.%s Do not repeat it.", r.Spec.DecidedBy, comment))
 }
 
-func deleted(r *v1alpha1.ApprovalRequest) answer {
+func deleted(r *v1alpha1.ApprovalRequest) *Answer {
 	if r.Status.Claim != nil {
-		return answer{result: *unknown(), request: r}
+		return &Answer{result: *unknown(), Request: r}
 	}
 	return refused(r, mcp.Refuse(mcp.ApprovalExpired,
 		"The approval request was deleted, and this attempt sent nothing. Call again to ask for a new approval."))
 }
 
-func expired(r *v1alpha1.ApprovalRequest) *result {
+func expired(r *v1alpha1.ApprovalRequest, beforeGap bool) *result {
+	if beforeGap || Reason(r) == v1alpha1.EndHistoryGap {
+		return &result{refusal: mcp.Refuse(mcp.OutcomeUnknown, "This call's request has expired, and the cluster's history has a gap, "+
+			"as after a restore. The call may have run in the part that is missing. Check whether it took effect before you call again "+
+			"to ask for a new approval.")}
+	}
 	cause := "It was not approved and called for in time."
 	switch Reason(r) {
-	case ReasonWithdrawn:
+	case v1alpha1.EndSessionLost:
+		cause = "The session in which it was asked for was lost, and with it what earlier calls had set up at the server. " +
+			"Make sure that what it needs is set up again."
+	case v1alpha1.EndKeyringReplaced:
+		cause = "Toolbind's keys were replaced after approval was asked for."
+	case v1alpha1.EndWithdrawn:
 		cause = "Its request was withdrawn."
-	case ReasonCallChanged:
+	case v1alpha1.EndCallChanged:
 		cause = "The tool, its server or its rules changed after approval was asked for."
 	}
 	return &result{refusal: mcp.Refuse(mcp.ApprovalExpired, "This call did not run. %s Call again to ask for a new approval.", cause)}
 }
 
 // unreadable is for a request whose ending cannot be read or stored just now.
-func unreadable(r *v1alpha1.ApprovalRequest, err error) answer {
+func unreadable(r *v1alpha1.ApprovalRequest, err error) *Answer {
 	switch {
 	case errors.Is(err, errDeleted):
 		return deleted(r)
 	case r.Status.Claim == nil:
-		return refused(r, unavailable(err))
+		return refused(r, Unavailable(err))
 	default:
 		return refused(r, mcp.Refuse(mcp.InProgress, "This call is approved, but its result cannot be fetched just now. "+
 			"Call again with exactly the same arguments; it will not run twice."))
@@ -124,7 +154,7 @@ func lost(r *v1alpha1.ApprovalRequest) *result {
 	switch {
 	case r.Status.Phase == v1alpha1.PhaseOutcomeUnknown:
 		return unknown()
-	case Reason(r) == ReasonNotSent:
+	case Reason(r) == v1alpha1.EndNotSent:
 		return notSent(mcp.Refuse(mcp.Unavailable, "The gateway could not send this call."))
 	default:
 		return &result{refusal: mcp.Refuse(mcp.InvalidOutput, "This call ran and ended as %s, but its result was not kept; "+

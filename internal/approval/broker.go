@@ -17,6 +17,7 @@ import (
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/audit"
+	"toolbind.dev/toolbind/internal/history"
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/seal"
 )
@@ -40,6 +41,7 @@ type Options struct {
 	// Replica names this gateway in its claims.
 	Replica string
 	Audit   *audit.Log
+	Mark    *history.Mark
 	// Clock is the real one if nil.
 	Clock clock.Clock
 }
@@ -102,14 +104,14 @@ func (b *Broker) drained() bool {
 	}
 }
 
-// detach runs an execution that Close will wait for, unless the broker is draining.
-func (b *Broker) detach(execution func()) bool {
+// startExecution counts an execution that Close will wait for, unless the broker is draining.
+func (b *Broker) startExecution() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.drained() {
 		return false
 	}
-	b.executions.Go(execution)
+	b.executions.Add(1)
 	return true
 }
 
@@ -125,8 +127,8 @@ func (b *Broker) pace(ctx context.Context, binding *v1alpha1.ToolBinding) error 
 	return nil
 }
 
-// unavailable turns an error that is not for the agent's eyes into a refusal.
-func unavailable(err error) *mcp.Refusal {
+// Unavailable turns an error that is not for the agent's eyes into a refusal.
+func Unavailable(err error) *mcp.Refusal {
 	if refusal, ok := errors.AsType[*mcp.Refusal](err); ok {
 		return refusal
 	}

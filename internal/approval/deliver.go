@@ -9,7 +9,7 @@ import (
 )
 
 // deliver answers from a request that has ended, or whose call this gateway has finished.
-func (b *Broker) deliver(ctx context.Context, w *watch) answer {
+func (b *Broker) deliver(ctx context.Context, w *watch, settings *v1alpha1.Approvals) *Answer {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	v, now := w.current(), b.Clock.Now()
@@ -32,19 +32,27 @@ func (b *Broker) deliver(ctx context.Context, w *watch) answer {
 	case r.Status.Phase == v1alpha1.PhaseDenied:
 		return denied(r)
 	case r.Status.Phase == v1alpha1.PhaseExpired:
-		return b.handOver(ctx, w, r, expired(r))
+		// Whatever it expired of, a request from before a gap may have been spent in the history that is missing.
+		epoch, err := b.Mark.Check(ctx)
+		if err != nil {
+			return unreadable(r, err)
+		}
+		return b.handOver(ctx, w, r, expired(r, r.Spec.Request.Epoch != epoch.Number))
 	default:
 		res, err := b.load(ctx, r)
 		if err != nil {
 			return unreadable(r, err)
 		}
-		return b.handOver(ctx, w, r, res)
+		answer := b.handOver(ctx, w, r, res)
+		// Whoever calls this late may be another run of the agent, which must not take the result for a fresh one.
+		answer.Replay = answer.Replay || now.After(endedBy(r).Add(settings.ReplayTime()))
+		return answer
 	}
 }
 
 // handOver notes the first delivery of a result. If that write fails the answer is still given: to lose a result is
 // worse than to leave a repeat unmarked.
-func (b *Broker) handOver(ctx context.Context, w *watch, ended *v1alpha1.ApprovalRequest, res *result) answer {
+func (b *Broker) handOver(ctx context.Context, w *watch, ended *v1alpha1.ApprovalRequest, res *result) *Answer {
 	now := b.Clock.Now()
 	phase, reason := res.ending()
 	// The sender may have died between keeping the result and recording the phase.
@@ -60,5 +68,5 @@ func (b *Broker) handOver(ctx context.Context, w *watch, ended *v1alpha1.Approva
 			r.Status.DeliveredAt = &metav1.MicroTime{Time: now}
 		})
 	repeated := !first && err == nil && w.current().request.Status.DeliveredAt != nil
-	return answer{result: *res, request: ended, replay: repeated && ended.Status.Claim != nil}
+	return &Answer{result: *res, Request: ended, Replay: repeated && ended.Status.Claim != nil}
 }

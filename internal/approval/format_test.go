@@ -59,12 +59,12 @@ func TestVersion1StillOpens(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 
 	call := fixedCall()
-	described := call.describe(keys, call.Verdict, true)
-	g.Expect(says(&v1.Request, described)).To(BeTrue(), "now described as %+v", described)
+	described := call.describe(keys, true)
+	g.Expect(shows(&v1.Request, described)).To(BeTrue(), "now described as %+v", described)
 	g.Expect(v1.Request.Name).To(Equal(namePrefix(described) + "0"))
 
 	shown := func(r *result) string {
-		value, err := (&answer{result: *r, request: &v1.Request}).render()
+		value, err := (&Answer{result: *r, Request: &v1.Request}).Render()
 		reply := mcp.Reply(rawjson.Int(1), value, err)
 		return string(reply.Append(nil))
 	}

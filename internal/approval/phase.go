@@ -1,7 +1,7 @@
-// Package approval holds a gated call until a person decides it, then sends it at most once.
+// Package approval keeps the state of gated calls, and hands out the right to send each at most once.
 //
 // The ApprovalRequest is the state, and a connection is only a waiter. This file has the state machine, as functions
-// of a request and the time; the Broker is the gateway's side of it.
+// of a request and the time. A gateway joins a request through the Broker, waits with a Ticket, and sends under a Claim.
 package approval
 
 import (
@@ -13,20 +13,12 @@ import (
 	"toolbind.dev/toolbind/api/v1alpha1"
 )
 
-// Reasons that say more about an ending than its phase does.
 const (
-	// ReasonWithdrawn is Expired at the caller's wish.
-	ReasonWithdrawn = "Withdrawn"
-	// ReasonCallChanged is Expired because the request no longer says what would be sent, or where.
-	ReasonCallChanged = "CallChanged"
-	// ReasonNotSent is Failed before the server got the call.
-	ReasonNotSent = "NotSent"
-	// ReasonInvalidOutput is Succeeded with a result that the binding does not let through.
-	ReasonInvalidOutput = "InvalidOutput"
+	// clockSkew is the allowance for the clocks of two Pods to differ.
+	clockSkew = 15 * time.Second
+	// minCollectTime is how long a result that comes after expiresAt waits for its caller, if replayFor is shorter.
+	minCollectTime = 30 * time.Second
 )
-
-// clockSkew is the allowance for the clocks of two Pods to differ.
-const clockSkew = 15 * time.Second
 
 // PhaseAt returns a request's true phase. The stored one lags behind decisions and deadlines.
 func PhaseAt(r *v1alpha1.ApprovalRequest, now time.Time) v1alpha1.Phase {
@@ -58,44 +50,72 @@ func Deadline(r *v1alpha1.ApprovalRequest) time.Time {
 
 // Advance stores the request's true phase.
 func Advance(r *v1alpha1.ApprovalRequest, now time.Time) {
-	r.Status.Phase = PhaseAt(r, now)
+	r.Status.Phase, r.Status.Reason = PhaseAt(r, now), Reason(r)
 	if r.Status.Phase.Final() && r.Status.FinishedAt == nil {
 		r.Status.FinishedAt = &metav1.Time{Time: now}
 	}
 }
 
-// End stores a final phase, and a reason unless that is empty.
-func End(r *v1alpha1.ApprovalRequest, phase v1alpha1.Phase, reason string, now time.Time) {
-	r.Status.Phase, r.Status.FinishedAt = phase, &metav1.Time{Time: now}
-	if reason != "" {
-		// With no observedGeneration, which tells the operator that it has yet to report this.
-		meta.SetStatusCondition(&r.Status.Conditions,
-			metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionUnknown, Reason: reason})
-	}
+// End stores a final phase, and a reason, which may be empty.
+func End(r *v1alpha1.ApprovalRequest, phase v1alpha1.Phase, reason v1alpha1.EndReason, now time.Time) {
+	r.Status.Phase, r.Status.Reason, r.Status.FinishedAt = phase, reason, &metav1.Time{Time: now}
 }
 
-// Reason returns the reason that End was given, or else the stored phase.
-func Reason(r *v1alpha1.ApprovalRequest) string {
-	if ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
-		switch ready.Reason {
-		case ReasonWithdrawn, ReasonCallChanged, ReasonNotSent, ReasonInvalidOutput:
-			return ready.Reason
+// Reason returns status.reason. A request that was stored before that field existed has it only in its Ready condition,
+// from where Advance moves it.
+func Reason(r *v1alpha1.ApprovalRequest) v1alpha1.EndReason {
+	if ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady); r.Status.Reason == "" && ready != nil {
+		switch reason := v1alpha1.EndReason(ready.Reason); reason {
+		case v1alpha1.EndWithdrawn, v1alpha1.EndCallChanged, v1alpha1.EndNotSent, v1alpha1.EndInvalidOutput:
+			return reason
 		}
 	}
-	return string(r.Status.Phase)
+	return r.Status.Reason
 }
 
-// answers reports whether an identical call belongs to this request, or is a new call that needs a new approval.
+// answers reports whether, as far as time goes, an identical call still belongs to this request.
 func answers(r *v1alpha1.ApprovalRequest, settings *v1alpha1.Approvals, now time.Time) bool {
+	expiresAt, delivered := r.Spec.Request.ExpiresAt.Time, r.Status.DeliveredAt
 	switch phase := PhaseAt(r, now); {
-	case phase == v1alpha1.PhaseDenied:
-		return now.Before(r.Spec.Request.ExpiresAt.Time)
-	case !phase.Final() || r.Status.DeliveredAt == nil:
+	case !phase.Final():
 		return true
+	case phase == v1alpha1.PhaseDenied:
+		return now.Before(expiresAt)
 	case phase == v1alpha1.PhaseExpired:
+		return delivered == nil
+	case delivered != nil && !now.Before(delivered.Add(settings.ReplayTime())):
 		return false
+	}
+	// The caller of a call that was still running at expiresAt has been told to come back for its result.
+	if ended := endedBy(r); ended.After(expiresAt) {
+		expiresAt = ended.Add(max(settings.ReplayTime(), minCollectTime))
+	}
+	return now.Before(expiresAt)
+}
+
+// endedBy returns a time by which a claimed call had ended. The API stores whole seconds, rounded down.
+func endedBy(r *v1alpha1.ApprovalRequest) time.Time {
+	if r.Status.FinishedAt == nil {
+		return r.Status.Claim.ResultBy.Time
+	}
+	return r.Status.FinishedAt.Add(time.Second)
+}
+
+// sentAfter reports whether later is a call that r's caller had sent to the same server after r's.
+func sentAfter(later, r *v1alpha1.ApprovalRequest) bool {
+	a, b := &later.Spec.Request, &r.Spec.Request
+	return later.UID != r.UID && later.Status.Claim != nil && Reason(later) != v1alpha1.EndNotSent && !claimedAt(later).Before(claimedAt(r)) &&
+		a.BindingUID == b.BindingUID && later.ServerKey() == r.ServerKey() && a.Subject == b.Subject && a.User == b.User && a.Run == b.Run
+}
+
+func claimedAt(r *v1alpha1.ApprovalRequest) time.Time {
+	switch {
+	case r.Status.Execution != nil:
+		return r.Status.Execution.ClaimedAt.Time
+	case r.Status.StartedAt != nil:
+		return r.Status.StartedAt.Time
 	default:
-		return now.Before(r.Status.DeliveredAt.Add(settings.ReplayTime()))
+		return r.Status.Claim.SendBy.Time
 	}
 }
 

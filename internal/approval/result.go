@@ -60,18 +60,18 @@ func (r *result) outcome() string {
 }
 
 // ending returns how the request of a claimed call ends.
-func (r *result) ending() (phase v1alpha1.Phase, reason string) {
+func (r *result) ending() (phase v1alpha1.Phase, reason v1alpha1.EndReason) {
 	switch r.outcome() {
 	case audit.Succeeded:
 		return v1alpha1.PhaseSucceeded, ""
 	case string(mcp.InvalidOutput):
-		return v1alpha1.PhaseSucceeded, ReasonInvalidOutput
+		return v1alpha1.PhaseSucceeded, v1alpha1.EndInvalidOutput
 	case audit.Failed:
 		return v1alpha1.PhaseFailed, ""
 	case string(mcp.OutcomeUnknown):
 		return v1alpha1.PhaseOutcomeUnknown, ""
 	default:
-		return v1alpha1.PhaseFailed, ReasonNotSent
+		return v1alpha1.PhaseFailed, v1alpha1.EndNotSent
 	}
 }
 
@@ -106,6 +106,24 @@ func openResult(keys *seal.Keyring, sealed []byte, request types.UID) (*result, 
 // ResultKey returns the ConfigMap that holds a request's sealed result, apart from the eyes of its approvers.
 func ResultKey(r *v1alpha1.ApprovalRequest) types.NamespacedName {
 	return types.NamespacedName{Namespace: r.Namespace, Name: "toolbind-result-" + string(r.UID)}
+}
+
+// record stores the result before the phase, so that whoever sees the phase finds the result. A known result replaces
+// OutcomeUnknown.
+func (b *Broker) record(ctx context.Context, w *watch, res *result) error {
+	phase, reason := res.ending()
+	return persist(ctx, func() error {
+		if err := b.keep(ctx, w.current().request, res); err != nil {
+			return err
+		}
+		_, err := b.update(ctx, w,
+			func(r *v1alpha1.ApprovalRequest) bool { return r.Status.Phase != phase },
+			func(r *v1alpha1.ApprovalRequest) {
+				End(r, phase, reason, b.Clock.Now())
+				r.Status.DeliveredAt = nil // whoever was told "unknown" has not had this result
+			})
+		return err
+	})
 }
 
 // keep stores a result. One that is too large, or that a quota refuses, is left out: the phase is recorded regardless.

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -31,31 +32,37 @@ type tracker struct {
 	// bindings holds each binding's requests by name. One that has no UID is a reservation.
 	bindings map[types.NamespacedName]map[string]*v1alpha1.ApprovalRequest
 	watches  map[types.UID]*watch
+	// unfinished holds the requests whose stored phase is not final, by conversation and UID.
+	unfinished map[string]map[types.UID]*v1alpha1.ApprovalRequest
+	// claimed holds when each request that was seen with a claim expires. It outlasts a restore of etcd.
+	claimed map[types.UID]time.Time
 }
 
 func newTracker() *tracker {
 	return &tracker{
-		bindings: map[types.NamespacedName]map[string]*v1alpha1.ApprovalRequest{},
-		watches:  map[types.UID]*watch{},
+		bindings:   map[types.NamespacedName]map[string]*v1alpha1.ApprovalRequest{},
+		watches:    map[types.UID]*watch{},
+		unfinished: map[string]map[types.UID]*v1alpha1.ApprovalRequest{},
+		claimed:    map[types.UID]time.Time{},
 	}
 }
 
-func (t *tracker) OnAdd(object any, _ bool) {
-	r := object.(*v1alpha1.ApprovalRequest)
+func (t *tracker) OnAdd(object any, _ bool) { t.OnUpdate(object, object) }
+
+func (t *tracker) OnUpdate(old, object any) {
+	before, r := old.(*v1alpha1.ApprovalRequest), object.(*v1alpha1.ApprovalRequest)
+	// After a gap in the watch, a request that was deleted and made again looks like an update.
+	if before.UID != r.UID {
+		t.OnDelete(before)
+		before = r
+	}
+	t.noteClaim(r)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.put(r)
 	if w := t.watches[r.UID]; w != nil {
-		w.offer(r)
+		w.offerAfter(before, r)
 	}
-}
-
-func (t *tracker) OnUpdate(before, after any) {
-	// After a gap in the watch, a request that was deleted and made again looks like an update.
-	if before.(*v1alpha1.ApprovalRequest).UID != after.(*v1alpha1.ApprovalRequest).UID {
-		t.OnDelete(before)
-	}
-	t.OnAdd(after, false)
 }
 
 func (t *tracker) OnDelete(object any) {
@@ -73,17 +80,89 @@ func (t *tracker) OnDelete(object any) {
 }
 
 func (t *tracker) put(r *v1alpha1.ApprovalRequest) {
-	if t.bindings[r.BindingKey()] == nil {
-		t.bindings[r.BindingKey()] = map[string]*v1alpha1.ApprovalRequest{}
+	putIn(t.bindings, r.BindingKey(), r.Name, r)
+	if conversation := r.Spec.Request.Conversation.ID; r.UID != "" && !r.Status.Phase.Final() {
+		putIn(t.unfinished, conversation, r.UID, r)
+	} else {
+		removeFrom(t.unfinished, conversation, r.UID)
 	}
-	t.bindings[r.BindingKey()][r.Name] = r
 }
 
 func (t *tracker) remove(r *v1alpha1.ApprovalRequest) {
-	requests := t.bindings[r.BindingKey()]
-	if delete(requests, r.Name); len(requests) == 0 {
-		delete(t.bindings, r.BindingKey())
+	removeFrom(t.bindings, r.BindingKey(), r.Name)
+	removeFrom(t.unfinished, r.Spec.Request.Conversation.ID, r.UID)
+}
+
+func putIn[Group, Key comparable](groups map[Group]map[Key]*v1alpha1.ApprovalRequest, group Group, key Key, r *v1alpha1.ApprovalRequest) {
+	if groups[group] == nil {
+		groups[group] = map[Key]*v1alpha1.ApprovalRequest{}
 	}
+	groups[group][key] = r
+}
+
+func removeFrom[Group, Key comparable](groups map[Group]map[Key]*v1alpha1.ApprovalRequest, group Group, key Key) {
+	if delete(groups[group], key); len(groups[group]) == 0 {
+		delete(groups, group)
+	}
+}
+
+// any reports whether one of a binding's requests fits.
+func (t *tracker) any(binding types.NamespacedName, fits func(*v1alpha1.ApprovalRequest) bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.bindings[binding] {
+		if fits(r) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *tracker) unfinishedOf(conversation string, now time.Time) (found []*v1alpha1.ApprovalRequest) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.unfinished[conversation] {
+		if !PhaseAt(r, now).Final() {
+			found = append(found, r)
+		}
+	}
+	return found
+}
+
+// openBefore returns the open requests of earlier epochs.
+func (t *tracker) openBefore(epoch int64, now time.Time) (found []*v1alpha1.ApprovalRequest) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, requests := range t.unfinished {
+		for _, r := range requests {
+			if r.Spec.Request.Epoch < epoch && PhaseAt(r, now).Open() {
+				found = append(found, r)
+			}
+		}
+	}
+	return found
+}
+
+func (t *tracker) noteClaim(r *v1alpha1.ApprovalRequest) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r.Status.Claim != nil {
+		t.claimed[r.UID] = r.Spec.Request.ExpiresAt.Time
+	}
+}
+
+func (t *tracker) claimSeen(request types.UID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, seen := t.claimed[request]
+	return seen
+}
+
+// forgetClaims drops those of requests that could not be claimed again even if they came back.
+func (t *tracker) forgetClaims(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.claimed, func(_ types.UID, expiresAt time.Time) bool { return now.After(expiresAt) })
 }
 
 // reserve counts a request that is about to be created, so that a burst cannot pass the caps before the informer

@@ -30,9 +30,9 @@ type State struct {
 	ExpiresAt time.Time      `json:"expiresAt"`
 }
 
-// Wait returns a request's state once it is no longer Pending, or after patience. It spends nothing.
-func (b *Broker) Wait(ctx context.Context, through *v1alpha1.ToolBinding, caller binding.Caller, name string, patience time.Duration) (State, error) {
-	until := b.Clock.Now().Add(patience)
+// Wait returns a request's state once it is no longer Pending, or after timeout. It spends nothing.
+func (b *Broker) Wait(ctx context.Context, through *v1alpha1.ToolBinding, caller binding.Caller, name string, timeout time.Duration) (State, error) {
+	until := b.Clock.Now().Add(timeout)
 	w, err := b.find(ctx, through, caller, name)
 	if err != nil {
 		return State{}, err
@@ -43,7 +43,7 @@ func (b *Broker) Wait(ctx context.Context, through *v1alpha1.ToolBinding, caller
 		if v.deleted {
 			return State{}, ErrNotFound
 		}
-		if state := b.state(v.request); state.Phase != v1alpha1.PhasePending || !b.await(ctx, v, until) {
+		if state := b.state(v.request); state.Phase != v1alpha1.PhasePending || !b.sleep(ctx, v, until) {
 			return state, nil
 		}
 	}
@@ -56,7 +56,7 @@ func (b *Broker) Withdraw(ctx context.Context, through *v1alpha1.ToolBinding, ca
 		return State{}, err
 	}
 	defer b.tracker.release(w)
-	if err := b.expire(ctx, w, ReasonWithdrawn); errors.Is(err, errDeleted) {
+	if err := b.expire(ctx, w, v1alpha1.EndWithdrawn); errors.Is(err, errDeleted) {
 		return State{}, ErrNotFound
 	} else if err != nil {
 		return State{}, err

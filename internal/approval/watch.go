@@ -49,11 +49,25 @@ func (w *watch) change(edit func(*view)) {
 func (w *watch) offer(r *v1alpha1.ApprovalRequest) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	order, _ := resourceversion.CompareResourceVersion(r.ResourceVersion, w.view.request.ResourceVersion)
-	if r.UID == w.uid && order > 0 {
+	if r.UID == w.uid && newer(r, w.view.request) {
 		w.view.request = stripped(r)
 		w.wake()
 	}
+}
+
+// offerAfter is offer for a copy that was read after an earlier one. If it is older all the same, etcd was restored, and
+// the copy replaces whatever is known.
+func (w *watch) offerAfter(earlier, r *v1alpha1.ApprovalRequest) {
+	if r.UID == w.uid && newer(earlier, r) {
+		w.change(func(v *view) { v.request = stripped(r) })
+	} else {
+		w.offer(r)
+	}
+}
+
+func newer(a, b *v1alpha1.ApprovalRequest) bool {
+	order, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return order > 0
 }
 
 func (w *watch) wake() {

@@ -2,16 +2,14 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"toolbind.dev/toolbind/internal/binding"
+	"toolbind.dev/toolbind/internal/call"
 	"toolbind.dev/toolbind/internal/mcp"
-	"toolbind.dev/toolbind/internal/mcp/agent"
-	"toolbind.dev/toolbind/internal/mcp/upstream"
 	"toolbind.dev/toolbind/internal/rawjson"
 	"toolbind.dev/toolbind/internal/text"
 )
@@ -82,29 +80,26 @@ func boundContents(s *binding.Server, params, result rawjson.Node) rawjson.Node 
 	}))
 }
 
-func (v *visit) serveContent(ctx context.Context, r *agent.Request, notify mcp.Notify, kind content) (result rawjson.Node, err error) {
-	if v.route.binding.Spec.Disabled {
+// read answers a request for one resource, prompt or completion.
+func (c *caller) read(ctx context.Context, r *call.Request, kind content) (result rawjson.Node, err error) {
+	target := mcp.Target(r.Method, r.Params)
+	ctx, record := c.calls.Begin(ctx, r, target.Text())
+	defer func() { record.End(ctx, result, err) }()
+	if r.Refused != nil {
+		return result, call.Interrupted(r, r.Refused)
+	}
+	if r.Table.Binding.Spec.Disabled {
 		return result, errDisabled()
 	}
-	if kind.field != "" {
-		return v.list(ctx, r, kind)
-	}
-	target := mcp.Target(r.Method, r.Params)
-	ctx, record := v.begin(ctx, r, target.Text())
-	defer func() { record.end(ctx, result, err) }()
 	// Of the servers whose globs reach it, the first that has it answers.
 	var first error
-	for _, server := range v.route.table.Servers {
+	for _, server := range r.Table.Servers {
 		params, ok := kind.params(server, r.Params)
 		if !ok {
 			continue
 		}
-		record.line.Server = server.Label
-		err = v.onServer(ctx, r, server, func(ctx context.Context, call *upstream.Call) (err error) {
-			call.Params = params.With("inputResponses", call.Params.Get("inputResponses"))
-			result, err = v.send(ctx, server, call, notify)
-			return err
-		})
+		record.Line.Server = server.Label
+		result, err = c.calls.Forward(ctx, r, server, params)
 		if err == nil && kind.result != nil {
 			result = kind.result(server, params, result)
 		}
@@ -118,7 +113,7 @@ func (v *visit) serveContent(ctx context.Context, r *agent.Request, notify mcp.N
 	if first != nil {
 		return result, first
 	}
-	record.line.Outcome = string(mcp.PolicyDenied)
+	record.Line.Outcome = string(mcp.PolicyDenied)
 	return result, errNotBound(r.Method, target.Text())
 }
 
@@ -127,7 +122,7 @@ func errDisabled() error { return mcp.Refuse(mcp.PolicyDenied, "This binding is 
 func errNotBound(method, target string) error {
 	switch method {
 	case mcp.MethodGetPrompt:
-		return mcp.Errorf(mcp.CodeInvalidParams, "unknown prompt %q", text.Line(target, maxTarget))
+		return mcp.Errorf(mcp.CodeInvalidParams, "unknown prompt %q", text.Line(target, call.MaxTarget))
 	case mcp.MethodComplete:
 		return mcp.Errorf(mcp.CodeInvalidParams, "ref names no prompt or resource template of this binding")
 	default:
@@ -135,27 +130,12 @@ func errNotBound(method, target string) error {
 	}
 }
 
-// onServer runs a request for resources or prompts with the server's injected headers and timeout.
-func (v *visit) onServer(ctx context.Context, r *agent.Request, server *binding.Server, run func(context.Context, *upstream.Call) error) error {
-	injected, refusal := server.Headers(v.identity.Caller)
-	if refusal != nil {
-		return refusal
-	}
-	if r.Method != mcp.MethodListen {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, server.Object.Spec.Timeout())
-		defer cancel()
-	}
-	err := run(ctx, v.upstreamCall(r, server, injected))
-	if failure, failed := errors.AsType[*upstream.Failure](err); failed && !errors.Is(err, upstream.ErrNoStream) {
-		return v.explain(ctx, server, failure)
-	}
-	return err
-}
-
 // list merges the servers' lists into one page. A server that fails is left out, unless all do.
-func (v *visit) list(ctx context.Context, r *agent.Request, kind content) (rawjson.Node, error) {
-	servers := slices.DeleteFunc(slices.Clone(v.route.table.Servers), func(s *binding.Server) bool { return !kind.has(s) })
+func (c *caller) list(ctx context.Context, r *call.Request, kind content) (rawjson.Node, error) {
+	if r.Table.Binding.Spec.Disabled {
+		return rawjson.Node{}, errDisabled()
+	}
+	servers := slices.DeleteFunc(slices.Clone(r.Table.Servers), func(s *binding.Server) bool { return !kind.has(s) })
 	lists, errs := make([][]rawjson.Node, len(servers)), make([]error, len(servers))
 	if len(servers) > 1 {
 		var cancel context.CancelFunc
@@ -164,17 +144,7 @@ func (v *visit) list(ctx context.Context, r *agent.Request, kind content) (rawjs
 	}
 	var all sync.WaitGroup
 	for i, server := range servers {
-		all.Go(func() {
-			errs[i] = v.onServer(ctx, r, server, func(ctx context.Context, call *upstream.Call) error {
-				link, err := v.upstreams.link(ctx, server.Object)
-				if err != nil {
-					return err
-				}
-				call.Params, call.Meter = rawjson.Node{}, v.share.grow
-				lists[i], err = link.client.List(ctx, call, kind.field)
-				return err
-			})
-		})
+		all.Go(func() { lists[i], errs[i] = c.calls.List(ctx, r, server, kind.field) })
 	}
 	if all.Wait(); !slices.Contains(errs, nil) {
 		return rawjson.Node{}, errs[0]

@@ -25,9 +25,9 @@ func (g *Gateway) newEndpoints() *http.ServeMux {
 		return func(w http.ResponseWriter, r *http.Request) { g.admit(w, r, bindingIn(r), serve) }
 	}
 	mux := http.NewServeMux()
-	mux.Handle("POST "+binding+"/token", admitted((*visit).mintRunToken))
-	mux.Handle("GET "+binding+"/approvals/{request}", admitted((*visit).awaitApproval))
-	mux.Handle("DELETE "+binding+"/approvals/{request}", admitted((*visit).withdrawApproval))
+	mux.Handle("POST "+binding+"/token", admitted((*caller).mintRunToken))
+	mux.Handle("GET "+binding+"/approvals/{request}", admitted((*caller).awaitApproval))
+	mux.Handle("DELETE "+binding+"/approvals/{request}", admitted((*caller).withdrawApproval))
 	mux.HandleFunc("GET "+credential.MetadataPrefix+binding, g.serveMetadata)
 	return mux
 }
@@ -36,10 +36,10 @@ func bindingIn(r *http.Request) types.NamespacedName {
 	return types.NamespacedName{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 }
 
-func (v *visit) mintRunToken(w http.ResponseWriter, _ *http.Request, body []byte) {
-	token, expiresAt, err := v.Authenticator.Mint(v.route.access, v.identity, v.token, body)
+func (c *caller) mintRunToken(w http.ResponseWriter, _ *http.Request, body []byte) {
+	token, expiresAt, err := c.Authenticator.Mint(c.route.access, c.identity, c.token, body)
 	if err != nil {
-		v.refuseCaller(w, err)
+		c.refuseCaller(w, err)
 		return
 	}
 	writeJSON(w, struct {
@@ -48,22 +48,22 @@ func (v *visit) mintRunToken(w http.ResponseWriter, _ *http.Request, body []byte
 	}{token, expiresAt.UTC()})
 }
 
-func (v *visit) awaitApproval(w http.ResponseWriter, r *http.Request, _ []byte) {
+func (c *caller) awaitApproval(w http.ResponseWriter, r *http.Request, _ []byte) {
 	wait := r.URL.Query().Get("wait")
 	if _, err := strconv.Atoi(wait); err == nil || wait == "" {
 		wait = "0" + wait + "s"
 	}
-	patience, err := time.ParseDuration(wait)
-	if err != nil || patience < 0 {
+	timeout, err := time.ParseDuration(wait)
+	if err != nil || timeout < 0 {
 		agent.Reject(w, http.StatusBadRequest, "wait must be a duration such as 30s")
 		return
 	}
-	state, err := v.broker.Wait(r.Context(), v.route.binding, v.identity.Caller, r.PathValue("request"), min(patience, maxApprovalWait))
+	state, err := c.broker.Wait(r.Context(), c.route.binding, c.identity.Caller, r.PathValue("request"), min(timeout, maxApprovalWait))
 	writeApproval(w, state, err)
 }
 
-func (v *visit) withdrawApproval(w http.ResponseWriter, r *http.Request, _ []byte) {
-	state, err := v.broker.Withdraw(r.Context(), v.route.binding, v.identity.Caller, r.PathValue("request"))
+func (c *caller) withdrawApproval(w http.ResponseWriter, r *http.Request, _ []byte) {
+	state, err := c.broker.Withdraw(r.Context(), c.route.binding, c.identity.Caller, r.PathValue("request"))
 	writeApproval(w, state, err)
 }
 

@@ -3,9 +3,14 @@ package gateway
 import (
 	"context"
 	"errors"
-	"slices"
+	"log/slog"
+	"net/http"
+
+	"go.opentelemetry.io/otel/propagation"
 
 	"toolbind.dev/toolbind/internal/binding"
+	"toolbind.dev/toolbind/internal/call"
+	"toolbind.dev/toolbind/internal/conversation"
 	"toolbind.dev/toolbind/internal/credential"
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/mcp/agent"
@@ -13,113 +18,138 @@ import (
 	"toolbind.dev/toolbind/internal/text"
 )
 
-// exchange answers one MCP request, of whatever revision.
-func (v *visit) exchange(ctx context.Context, r *agent.Request, notify mcp.Notify) (rawjson.Node, error) {
-	if r.Continued || r.Detached { // these can come minutes after the agent was authenticated
-		current, err := v.reauthenticate(ctx, v.routes.get(v.key))
-		if err != nil {
-			return rawjson.Node{}, interrupted(r, err)
+// Exchange answers one MCP request, of whatever revision.
+func (c *caller) Exchange(ctx context.Context, from *agent.Request, notify mcp.Notify) (rawjson.Node, error) {
+	var refused error
+	if from.Continued || from.Detached { // these can come minutes after the agent was authenticated
+		if current, err := c.reauthenticate(ctx, c.routes.get(c.key)); err == nil {
+			c = current
+		} else {
+			refused = err
 		}
-		v = current
 	}
-	if r.Method == mcp.MethodCallTool {
-		return v.callTool(ctx, r, notify)
+	r := c.request(from, notify)
+	if refused != nil {
+		r.Refused = refused
 	}
-	table, refusal := v.table()
-	if refusal != nil {
-		return rawjson.Node{}, refusal
+	if c.header["Traceparent"] != nil {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(c.header))
 	}
-	switch r.Method {
-	case mcp.MethodDiscover:
-		return describe(table), nil
-	case mcp.MethodListTools:
-		return rawjson.Object(rawjson.Raw(table.List(v.identity.Tools)).As("tools")), nil
-	case mcp.MethodListen:
-		return v.listen(ctx, r, notify)
-	}
-	if kind, ok := contentMethod(r.Method); ok && kind.offered(table) {
-		return v.serveContent(ctx, r, notify, kind)
+	kind, isContent := contentMethod(r.Method)
+	switch {
+	case r.Method == mcp.MethodCallTool:
+		if r.Refused == nil && from.Header != nil {
+			r.Refused = checkHeaders(r, from.Header)
+		}
+		return c.calls.Call(ctx, r)
+	case isContent && kind.field == "" && (r.Refused != nil || kind.offered(r.Table)):
+		return c.read(ctx, r, kind)
+	case r.Refused != nil:
+		return rawjson.Node{}, r.Refused
+	case isContent && kind.offered(r.Table):
+		return c.list(ctx, r, kind)
+	case r.Method == mcp.MethodDiscover:
+		return describe(r.Table), nil
+	case r.Method == mcp.MethodListTools:
+		return rawjson.Object(rawjson.Raw(r.Table.List(c.identity.Tools)).As("tools")), nil
+	case r.Method == mcp.MethodListen:
+		return c.listen(ctx, from, notify)
 	}
 	return rawjson.Node{}, mcp.Errorf(mcp.CodeMethodNotFound, "this binding has no method %q", text.Line(r.Method, 128))
 }
 
-// table returns the binding's table, if it can be trusted.
-func (v *visit) table() (*binding.Table, *mcp.Refusal) {
-	if v.route.table == nil || v.Heartbeat.stale() {
-		return nil, mcp.Refuse(mcp.Unavailable, "The gateway cannot read this binding's current rules, so nothing was sent. Try again later.")
+// request returns an agent's request as the call path takes it.
+func (c *caller) request(from *agent.Request, notify mcp.Notify) *call.Request {
+	r := &call.Request{
+		Request: &from.Request, Notify: notify, Connection: from.Connection, Continued: from.Continued, Meter: c.share.grow,
+		Binding: c.key, Identity: &c.identity, Owner: c.owner, Session: from.Session, Rules: c,
 	}
-	return v.route.table, nil
+	r.Table, r.Refused = c.table()
+	return r
 }
 
-// identify finds out who holds the visit's token. A binding that does not exist refuses like one that does.
-func (v *visit) identify(ctx context.Context, r *route) (credential.Identity, error) {
+// checkHeaders makes sure that the headers which repeat a tool's arguments, and by which a proxy may have judged the call,
+// say what the body does.
+func checkHeaders(r *call.Request, header http.Header) error {
+	name := r.Params.Get("name").Text()
+	if tool := r.Table.Lookup(name); tool != nil && r.Identity.Allows(name) {
+		for _, param := range tool.Params {
+			if !param.Agrees(header, r.Params.Get("arguments")) {
+				return mcp.HeaderMismatch(param.Header)
+			}
+		}
+	}
+	return nil
+}
+
+// table returns the binding's table, if it can be trusted.
+func (c *caller) table() (*binding.Table, error) {
+	if c.route.table == nil || c.Heartbeat.stale() {
+		return nil, mcp.Refuse(mcp.Unavailable, "The gateway cannot read this binding's current rules, so nothing was sent. Try again later.")
+	}
+	return c.route.table, nil
+}
+
+// LiveTable reads the binding from the API server, and authenticates the caller against that.
+func (c *caller) LiveTable(ctx context.Context) (*binding.Table, error) {
+	route, err := c.loadRoute(ctx, c.Live, c.key)
+	if err != nil {
+		return nil, err
+	}
+	live, err := c.reauthenticate(ctx, route)
+	if errors.Is(err, errOtherBinding) {
+		return nil, call.ErrChanged
+	} else if err != nil {
+		outcome := mcp.PolicyDenied
+		if refusal, ok := errors.AsType[*credential.Error](err); ok && refusal.Status >= http.StatusTooManyRequests {
+			outcome = mcp.Unavailable
+		}
+		return nil, mcp.Refuse(outcome, "The call was not sent, because its token could not be confirmed: %v.", err)
+	}
+	return live.table()
+}
+
+// NeedsSession reports whether only an MCP session can tell this agent's state at a server from that of other agents
+// with the same token.
+func (c *caller) NeedsSession() bool {
+	return c.identity.Run == "" && c.route.table != nil && hasStatefulServer(c.route.table)
+}
+
+// EndSession ends the conversation of an MCP session that its agent has deleted. A run outlasts its sessions.
+func (c *caller) EndSession(ctx context.Context, session string) {
+	if c.route.table == nil {
+		return
+	}
+	ended := conversation.Conversation{Binding: c.route.binding, Caller: c.identity.Caller, AgentSession: session}
+	ended.Caller.Run = ""
+	for _, server := range c.route.table.Servers {
+		ended.Server = server.Object
+		if err := c.conversations.End(ctx, &ended); err != nil {
+			slog.Info("A session with a server is left to fall idle", "binding", c.key.String(), "server", server.Key.String(), "cause", err.Error())
+		}
+	}
+}
+
+// identify finds out who holds the token. A binding that does not exist refuses like one that does.
+func (c *caller) identify(ctx context.Context, r *route) (credential.Identity, error) {
 	var access *credential.Access
 	if r != nil {
 		access = r.access
 	}
-	return v.Authenticator.Authenticate(ctx, access, v.token)
+	return c.Authenticator.Authenticate(ctx, access, c.token)
 }
 
 var errOtherBinding = errors.New("the binding has been deleted")
 
-// reauthenticate returns the visit as it stands under a newer route, for work that outlasts the first check.
-func (v *visit) reauthenticate(ctx context.Context, r *route) (*visit, error) {
-	if r == nil || r.binding.UID != v.route.binding.UID {
+// reauthenticate returns the caller as it stands under a newer route, for work that outlasts the first check.
+func (c *caller) reauthenticate(ctx context.Context, r *route) (*caller, error) {
+	if r == nil || r.binding.UID != c.route.binding.UID {
 		return nil, errOtherBinding
 	}
-	if _, err := v.identify(ctx, r); err != nil {
+	if _, err := c.identify(ctx, r); err != nil {
 		return nil, err
 	}
-	current := *v
+	current := *c
 	current.route = r
 	return &current, nil
-}
-
-// describe says what the binding offers: no more than it names.
-func describe(table *binding.Table) rawjson.Node {
-	yes := rawjson.Bool(true)
-	changing := rawjson.Object(yes.As("listChanged"))
-	capabilities := rawjson.Object(changing.As("tools"))
-	if hasResources(table) {
-		subscribe := slices.ContainsFunc(table.Servers, func(s *binding.Server) bool {
-			return s.HasResources() && capability(s, "resources", "subscribe").IsTrue()
-		})
-		capabilities = capabilities.With("resources", changing.With("subscribe", rawjson.Bool(subscribe)))
-	}
-	if hasPrompts(table) {
-		capabilities = capabilities.With("prompts", changing)
-	}
-	if hasCompletions(table) {
-		capabilities = capabilities.With("completions", rawjson.Object())
-	}
-	if slices.ContainsFunc(table.Servers, func(s *binding.Server) bool { return capability(s, "logging").Exists() }) {
-		capabilities = capabilities.With("logging", rawjson.Object())
-	}
-	result := rawjson.Object(capabilities.As("capabilities"))
-	if instructions := table.Instructions(); instructions != "" {
-		result = result.With("instructions", rawjson.String(instructions))
-	}
-	return result
-}
-
-// capability returns what a server declared when it was last discovered.
-func capability(s *binding.Server, path ...string) rawjson.Node {
-	if s.Catalog == nil {
-		return rawjson.Node{}
-	}
-	return s.Catalog.Capabilities.Get(path...)
-}
-
-func hasResources(table *binding.Table) bool {
-	return slices.ContainsFunc(table.Servers, (*binding.Server).HasResources)
-}
-
-func hasPrompts(table *binding.Table) bool {
-	return slices.ContainsFunc(table.Servers, (*binding.Server).HasPrompts)
-}
-
-func hasCompletions(table *binding.Table) bool {
-	return slices.ContainsFunc(table.Servers, func(s *binding.Server) bool {
-		return (s.HasResources() || s.HasPrompts()) && capability(s, "completions").Exists()
-	})
 }

@@ -2,10 +2,11 @@ package gateway
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/rest"
+	"toolbind.dev/toolbind/internal/history"
 )
 
 const (
@@ -14,10 +15,11 @@ const (
 	downAfter = 10 * time.Second
 )
 
-// Heartbeat knows when the Kubernetes API last answered. Informers cannot tell a quiet cluster from a lost one.
+// Heartbeat renews the history mark, and so knows when the Kubernetes API last answered. Informers cannot tell a
+// quiet cluster from a lost one.
 type Heartbeat struct {
-	api          rest.Interface
-	informers    *Informers
+	mark         *history.Mark
+	informers    *history.Informers
 	maxStaleness time.Duration
 	start        time.Time
 	// answered is when the API last did, and current when the informers were last watching it too. Both count from
@@ -26,18 +28,22 @@ type Heartbeat struct {
 }
 
 // NewHeartbeat returns a heartbeat that has just beaten.
-func NewHeartbeat(api rest.Interface, informers *Informers, maxStaleness time.Duration) *Heartbeat {
-	return &Heartbeat{api: api, informers: informers, maxStaleness: maxStaleness, start: time.Now()}
+func NewHeartbeat(mark *history.Mark, informers *history.Informers, maxStaleness time.Duration) *Heartbeat {
+	return &Heartbeat{mark: mark, informers: informers, maxStaleness: maxStaleness, start: time.Now()}
 }
 
 // Start beats until ctx ends.
 func (h *Heartbeat) Start(ctx context.Context) error {
-	var wasWatching bool
+	var wasWatching, wasFailing bool
 	for ticks := time.Tick(beatEvery); ; {
 		beat, cancel := context.WithTimeout(ctx, downAfter/2)
-		answered := h.api.Get().AbsPath("/readyz").MaxRetries(0).Do(beat).Error() == nil
+		answered, err := h.mark.Renew(beat)
 		cancel()
-		now, watching := int64(time.Since(h.start)), answered && h.informers.watching()
+		if err != nil && !wasFailing && ctx.Err() == nil {
+			slog.Warn("The history mark cannot be renewed; after a minute of this, open approval requests expire", "error", err)
+		}
+		wasFailing = err != nil
+		now, watching := int64(time.Since(h.start)), answered && h.informers.Watching()
 		if answered {
 			h.answered.Store(now)
 		}

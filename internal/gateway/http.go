@@ -16,8 +16,8 @@ import (
 	"toolbind.dev/toolbind/internal/mcp/agent"
 )
 
-// visit is one authenticated HTTP request to a binding.
-type visit struct {
+// caller is the agent behind one authenticated HTTP request to a binding.
+type caller struct {
 	*Gateway
 	key      types.NamespacedName
 	route    *route
@@ -32,7 +32,7 @@ type visit struct {
 // ServeHTTP sends only the endpoints beside MCP's through the mux, whose wildcards cost as much as checking a call.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if key, ok := bindingAt(r.URL); ok {
-		g.admit(w, r, key, (*visit).serveMCP)
+		g.admit(w, r, key, (*caller).serveMCP)
 	} else {
 		g.endpoints.ServeHTTP(w, r)
 	}
@@ -50,25 +50,32 @@ func bindingAt(u *url.URL) (key types.NamespacedName, ok bool) {
 }
 
 // endpoint serves a request whose caller is known and whose body is read.
-type endpoint func(*visit, http.ResponseWriter, *http.Request, []byte)
+type endpoint func(*caller, http.ResponseWriter, *http.Request, []byte)
 
 func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, key types.NamespacedName, serve endpoint) {
 	if origin := mcp.First(r.Header, "Origin"); origin != "" && !g.allowsOrigin(origin) {
 		agent.Reject(w, http.StatusForbidden, "web pages of this origin may not call the gateway")
 		return
 	}
-	v := &visit{Gateway: g, key: key, header: r.Header}
-	if err := v.authenticate(r); err != nil {
+	c := &caller{Gateway: g, key: key, header: r.Header}
+	if err := c.authenticate(r); err != nil {
 		g.metrics.authFailures.Inc()
-		v.refuseCaller(w, err)
+		c.refuseCaller(w, err)
 		return
 	}
-	v.share = new(share)
-	defer v.share.release()
-	switch body, err := v.readBody(r); {
-	case err == nil:
-		serve(v, w, r, body)
-	case errors.Is(err, errBusy):
+	c.share = new(share)
+	defer c.share.release()
+	body, err := c.share.readBody(r, c.route.load, &g.load, mcp.MaxRequestBytes)
+	if err != nil {
+		rejectBody(w, err)
+		return
+	}
+	serve(c, w, r, body)
+}
+
+func rejectBody(w http.ResponseWriter, err error) {
+	switch {
+	case errors.Is(err, mcp.ErrNoRoom):
 		w.Header().Set("Retry-After", "1")
 		agent.Reject(w, http.StatusTooManyRequests, err.Error())
 	case errors.Is(err, mcp.ErrTooLarge):
@@ -88,14 +95,15 @@ func (g *Gateway) allowsOrigin(origin string) bool {
 	return strings.EqualFold(origin, g.Origin) || page.Hostname() == "localhost" || address.IsLoopback()
 }
 
-func (v *visit) authenticate(r *http.Request) error {
+func (c *caller) authenticate(r *http.Request) error {
 	if scheme, token, _ := strings.Cut(mcp.First(r.Header, "Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		v.token = strings.TrimSpace(token)
+		c.token = strings.TrimSpace(token)
 	}
-	if v.route = v.routes.get(v.key); v.route == nil && !v.loaded.Load() && v.Ready(r.Context()) != nil {
+	// A replica that is starting can serve the bindings that it has, once it knows which conversations others hold.
+	if c.route = c.routes.get(c.key); !c.loaded.Load() && (c.route == nil || c.conversations.Ready() != nil) && c.Ready(r.Context()) != nil {
 		return &credential.Error{Status: http.StatusServiceUnavailable, Message: "the gateway is starting; try again"}
 	}
-	identity, err := v.identify(r.Context(), v.route)
+	identity, err := c.identify(r.Context(), c.route)
 	if err != nil {
 		return err
 	}
@@ -105,41 +113,25 @@ func (v *visit) authenticate(r *http.Request) error {
 			return &credential.Error{Status: http.StatusBadRequest, Message: mcp.HeaderRun + ": " + err.Error()}
 		}
 	}
-	v.identity = identity
-	v.owner = string(v.route.binding.UID) + "\x00" + identity.Subject + "\x00" + identity.User
+	c.identity = identity
+	c.owner = string(c.route.binding.UID) + "\x00" + identity.Subject + "\x00" + identity.User
 	return nil
 }
 
-func (v *visit) refuseCaller(w http.ResponseWriter, err error) {
+func (c *caller) refuseCaller(w http.ResponseWriter, err error) {
 	refusal, ok := errors.AsType[*credential.Error](err)
 	if !ok {
 		refusal = &credential.Error{Status: http.StatusInternalServerError, Message: "the token could not be handled", Cause: err}
 	}
 	if refusal.Cause != nil {
-		slog.Debug("A caller was refused", "binding", v.key, "cause", refusal.Cause)
+		slog.Debug("A caller was refused", "binding", c.key, "cause", refusal.Cause)
 	}
 	if refusal.Status == http.StatusUnauthorized {
-		w.Header().Set("Www-Authenticate", v.Authenticator.Challenge(bindingPath(v.key)))
+		w.Header().Set("Www-Authenticate", c.Authenticator.Challenge(bindingPath(c.key)))
 	}
 	agent.Reject(w, refusal.Status, refusal.Message)
 }
 
-func (v *visit) readBody(r *http.Request) (body []byte, err error) {
-	from := r.Body
-	if err = v.share.take(v.route.load, &v.load); r.ContentLength < 0 {
-		from = mcp.Metered(from, v.share.grow)
-	} else if err == nil && r.ContentLength <= mcp.MaxRequestBytes {
-		err = v.share.grow(r.ContentLength)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if body, err = mcp.ReadBody(from, r.ContentLength, mcp.MaxRequestBytes); err != nil {
-		return nil, err
-	}
-	return body, v.share.grow(parsedSize(body))
-}
-
-func (v *visit) serveMCP(w http.ResponseWriter, r *http.Request, body []byte) {
-	v.agents.Serve(w, r, body, agent.Caller{Owner: v.owner, Run: v.identity.Run, Exchange: v.exchange})
+func (c *caller) serveMCP(w http.ResponseWriter, r *http.Request, body []byte) {
+	c.agents.Serve(w, r, body, agent.Caller{Owner: c.owner, Run: c.identity.Run, Handler: c})
 }

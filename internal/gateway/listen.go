@@ -32,20 +32,20 @@ type subscription struct {
 	events  chan mcp.Message
 }
 
-func (v *visit) listen(ctx context.Context, r *agent.Request, notify mcp.Notify) (rawjson.Node, error) {
+func (c *caller) listen(ctx context.Context, r *agent.Request, notify mcp.Notify) (rawjson.Node, error) {
 	if r.Detached {
 		var own share
 		defer own.release()
-		if err := own.take(v.route.load, &v.load); err != nil {
+		if err := own.take(c.route.load, &c.load); err != nil {
 			return rawjson.Node{}, err
 		}
 	}
-	filter, err := v.honoured(r.Params.Get("notifications"))
+	filter, err := c.honoured(r.Params.Get("notifications"))
 	if err != nil {
 		return rawjson.Node{}, err
 	}
 	s := &subscription{request: r, filter: filter, events: make(chan mcp.Message, 16)}
-	stop, err := s.follow(ctx, v)
+	stop, err := s.follow(ctx, c)
 	defer func() { stop() }()
 	if err != nil {
 		return rawjson.Node{}, err
@@ -58,30 +58,30 @@ func (v *visit) listen(ctx context.Context, r *agent.Request, notify mcp.Notify)
 			continue
 		case <-ctx.Done():
 			return rawjson.Object(), nil
-		case <-v.draining.Done():
+		case <-c.draining.Done():
 			return rawjson.Object(), nil
 		case <-ticks:
-		case <-v.route.replaced:
+		case <-c.route.replaced:
 		}
-		last := v.route.table
-		if v, err = v.reauthenticate(ctx, v.routes.get(v.key)); err != nil {
+		last := c.route.table
+		if c, err = c.reauthenticate(ctx, c.routes.get(c.key)); err != nil {
 			return rawjson.Node{}, err
 		}
-		table, refusal := v.table()
+		table, refusal := c.table()
 		if refusal != nil {
 			return rawjson.Node{}, refusal
 		}
 		if table != last {
 			stop()
-			s.announce(last, table, v.identity.Tools, notify)
-			stop, _ = s.follow(ctx, v) // a server that fails now is tried again
+			s.announce(last, table, c.identity.Tools, notify)
+			stop, _ = s.follow(ctx, c) // a server that fails now is tried again
 		}
 	}
 }
 
 // honoured returns the part of a filter that the binding can serve.
-func (v *visit) honoured(filter rawjson.Node) (rawjson.Node, error) {
-	table, uris := v.route.table, filter.Get(mcp.FilterURIs).Members()
+func (c *caller) honoured(filter rawjson.Node) (rawjson.Node, error) {
+	table, uris := c.route.table, filter.Get(mcp.FilterURIs).Members()
 	if len(uris) > maxSubscribedURIs {
 		return filter, mcp.Errorf(mcp.CodeInvalidParams, "one request can subscribe to %d resources", maxSubscribedURIs)
 	}
@@ -112,18 +112,18 @@ func (s *subscription) announce(last, next *binding.Table, slice []string, notif
 
 // follow listens to each server that has something to say to this subscription, until stop is called. It fails if
 // resources were asked for, and every server that could have them refuses.
-func (s *subscription) follow(ctx context.Context, v *visit) (stop func(), err error) {
+func (s *subscription) follow(ctx context.Context, c *caller) (stop func(), err error) {
 	ctx, stop = context.WithCancel(ctx)
 	type start struct {
 		withURIs bool
 		err      error
 	}
-	starts, count := make(chan start, len(v.route.table.Servers)), 0
-	for _, server := range v.route.table.Servers {
-		if filter := s.filterFor(server); len(filter.Members()) > 0 && !v.route.binding.Spec.Disabled {
+	starts, count := make(chan start, len(c.route.table.Servers)), 0
+	for _, server := range c.route.table.Servers {
+		if filter := s.filterFor(server); len(filter.Members()) > 0 && !c.route.binding.Spec.Disabled {
 			count++
 			var first sync.Once
-			go s.followServer(ctx, v, server, filter, func(err error) {
+			go s.followServer(ctx, c, server, filter, func(err error) {
 				first.Do(func() { starts <- start{filter.Get(mcp.FilterURIs).Exists(), err} })
 			})
 		}
@@ -162,7 +162,7 @@ func (s *subscription) filterFor(server *binding.Server) rawjson.Node {
 }
 
 // followServer listens to one server, and again whenever its stream ends.
-func (s *subscription) followServer(ctx context.Context, v *visit, server *binding.Server, filter rawjson.Node, started func(error)) {
+func (s *subscription) followServer(ctx context.Context, c *caller, server *binding.Server, filter rawjson.Node, started func(error)) {
 	heard := func(method string, params rawjson.Node) {
 		if method == mcp.MethodAcknowledged {
 			started(nil)
@@ -174,11 +174,9 @@ func (s *subscription) followServer(ctx context.Context, v *visit, server *bindi
 		}
 	}
 	for backoff := time.Second; ; backoff = min(2*backoff, maxListenBackoff) {
-		err := v.onServer(ctx, s.request, server, func(ctx context.Context, call *upstream.Call) error {
-			call.Params = rawjson.Object(filter.As("notifications"))
-			_, err := v.send(ctx, server, call, heard)
-			return err
-		})
+		r := c.request(s.request, heard)
+		r.Table = c.route.table // listen ends the subscription if that can no longer be trusted
+		_, err := c.calls.Forward(ctx, r, server, rawjson.Object(filter.As("notifications")))
 		if started(err); err == nil {
 			backoff = time.Second
 		}

@@ -2,10 +2,11 @@ package gateway
 
 import (
 	"bytes"
-	"errors"
 	"math"
+	"net/http"
 	"sync/atomic"
 
+	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -18,8 +19,6 @@ const (
 	// valueBytes is about what one JSON value costs once it is parsed and validated.
 	valueBytes = 160
 )
-
-var errBusy = errors.New("too many requests are open at once; wait for some to end")
 
 // quota counts open requests, and the memory that they and their answers take.
 type quota struct{ requests, bytes atomic.Int64 }
@@ -35,7 +34,7 @@ type share struct {
 func (s *share) take(binding, gateway *quota) error {
 	s.binding, s.gateway = binding, gateway
 	if ofBinding, ofGateway := binding.requests.Add(1), gateway.requests.Add(1); ofBinding > maxBindingRequests || ofGateway > maxGatewayRequests {
-		return errBusy
+		return mcp.ErrNoRoom
 	}
 	return nil
 }
@@ -45,7 +44,7 @@ func (s *share) grow(size int64) error {
 		return nil
 	}
 	if ofBinding, ofGateway := s.binding.bytes.Add(size), s.gateway.bytes.Add(size); ofBinding > maxBindingBytes || ofGateway > maxGatewayBytes {
-		return errBusy
+		return mcp.ErrNoRoom
 	}
 	return nil
 }
@@ -56,6 +55,23 @@ func (s *share) release() {
 		q.requests.Add(-1)
 		q.bytes.Add(-bytes)
 	}
+}
+
+// readBody takes the share, and grows it by the body.
+func (s *share) readBody(r *http.Request, binding, gateway *quota, limit int) (body []byte, err error) {
+	from := r.Body
+	if err = s.take(binding, gateway); r.ContentLength < 0 {
+		from = mcp.Metered(from, s.grow)
+	} else if err == nil && r.ContentLength <= int64(limit) {
+		err = s.grow(r.ContentLength)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if body, err = mcp.ReadBody(from, r.ContentLength, limit); err != nil {
+		return nil, err
+	}
+	return body, s.grow(parsedSize(body))
 }
 
 // parsedSize bounds the memory of a body's tree, which for "[0,0,0…]" is far more than the body's own.

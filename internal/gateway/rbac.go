@@ -9,5 +9,6 @@ package gateway
 // +kubebuilder:rbac:groups="",resources=services,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;create;update
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
-// +kubebuilder:rbac:urls=/openid/v1/jwks;/readyz,verbs=get
+// +kubebuilder:rbac:urls=/openid/v1/jwks,verbs=get
 // +kubebuilder:rbac:groups="",namespace=toolbind-system,resources=secrets,verbs=list;watch
+// +kubebuilder:rbac:groups=coordination.k8s.io,namespace=toolbind-system,resources=leases,verbs=get;list;watch;create;update;delete

@@ -18,7 +18,6 @@ type route struct {
 	table *binding.Table
 	// load passes from each route of a binding to the next.
 	load     *quota
-	series   *series
 	replaced chan struct{}
 }
 
@@ -49,6 +48,6 @@ func (all *routes) set(key types.NamespacedName, next *route) {
 	if all.byKey == nil {
 		all.byKey = map[types.NamespacedName]*route{}
 	}
-	next.load, next.series, next.replaced = load, &series{known: map[seriesKey]seriesPair{}}, make(chan struct{})
+	next.load, next.replaced = load, make(chan struct{})
 	all.byKey[key] = next
 }

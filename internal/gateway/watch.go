@@ -10,12 +10,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -25,6 +27,7 @@ import (
 
 const (
 	routeWorkers = 8
+	sweepEvery   = time.Second
 	// loadTimeout keeps a hung API server from holding up a revocation.
 	loadTimeout = 10 * time.Second
 )
@@ -38,6 +41,11 @@ func (g *Gateway) SetupWithManager(ctx context.Context, mgr ctrl.Manager, keysCh
 	_, err = requests.AddEventHandler(g.broker.Handler())
 	bindingsOfSecret := inputs.BindingsOfSecret(g.Cache)
 	return errors.Join(err,
+		mgr.Add(g.conversations),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			wait.UntilWithContext(ctx, g.broker.Sweep, sweepEvery)
+			return nil
+		})),
 		inputs.Index(ctx, mgr.GetFieldIndexer()),
 		mgr.AddReadyzCheck("routes", func(probe *http.Request) error { return g.Ready(probe.Context()) }),
 		ctrl.NewControllerManagedBy(mgr).Named("routes").
@@ -49,19 +57,26 @@ func (g *Gateway) SetupWithManager(ctx context.Context, mgr ctrl.Manager, keysCh
 			Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(inputs.BindingsOfIssued(g.Cache))).
 			Watches(&v1alpha1.MCPServer{}, handler.EnqueueRequestsFromMapFunc(inputs.BindingsOfServer(g.Cache))).
 			Watches(&v1alpha1.MCPServer{}, handler.Funcs{
+				UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ workqueue.TypedRateLimitingInterface[ctrl.Request]) {
+					if e.ObjectOld.GetUID() != e.ObjectNew.GetUID() { // deleted and made again while the watch was down
+						g.links.Forget(e.ObjectOld.GetUID())
+					} else if e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() {
+						g.links.Changed()
+					}
+				},
 				DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ workqueue.TypedRateLimitingInterface[ctrl.Request]) {
-					g.upstreams.forget(e.Object.GetUID())
+					g.links.Forget(e.Object.GetUID())
 				},
 			}).
 			Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(inputs.BindingsOfNamespace(g.Cache))).
 			Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, secret client.Object) []ctrl.Request {
 				if secret.GetLabels()[v1alpha1.CredentialLabel] != credential.IssuedLabelValue {
-					g.upstreams.secretsChanged()
+					g.links.Changed()
 				}
 				return bindingsOfSecret(ctx, secret)
 			})).
 			WatchesRawSource(source.Channel(keysChanged, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []ctrl.Request {
-				g.upstreams.secretsChanged()
+				g.links.Changed()
 				all, _ := g.everyBinding(ctx) // a running cache does not fail
 				return all
 			}))).
@@ -83,7 +98,7 @@ func (g *Gateway) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Res
 		return ctrl.Result{}, err
 	case next == nil:
 		g.loader.Forget(request.NamespacedName)
-		g.metrics.forget(request.NamespacedName)
+		g.calls.Forget(request.NamespacedName)
 		return ctrl.Result{}, nil
 	case last == nil || last.table != next.table:
 		g.metrics.compilations.Inc()
@@ -138,13 +153,14 @@ func (g *Gateway) everyBinding(ctx context.Context) ([]ctrl.Request, error) {
 	return all, err
 }
 
-// Ready fails until a new replica knows every binding, since it would refuse the good tokens of the rest.
+// Ready fails until a new replica knows every conversation and every binding, since it would refuse the good tokens of the
+// rest.
 func (g *Gateway) Ready(ctx context.Context) error {
 	if g.loaded.Load() {
 		return nil
 	}
 	all, err := g.everyBinding(ctx)
-	if err != nil {
+	if err = errors.Join(err, g.conversations.Ready()); err != nil {
 		return err
 	}
 	for _, b := range all {

@@ -154,7 +154,7 @@ func fingerprint(in binding.Inputs) ([sha256.Size]byte, error) {
 		if parts = append(parts, source.Catalog != nil); source.Object != nil {
 			server := source.Object
 			ready := meta.FindStatusCondition(server.Status.Conditions, v1alpha1.ConditionReady)
-			parts = append(parts, server.UID, server.Spec, server.Status.Catalog, server.Status.ProtocolVersion, ready)
+			parts = append(parts, server.UID, server.Spec, server.Status.Catalog, server.Status.ProtocolVersion, server.Status.Sessions, ready)
 		}
 	}
 	for _, key := range binding.Secrets(b, in.Servers) {

@@ -8,6 +8,9 @@ import (
 // ErrTooLarge is the error for a message over its limit.
 var ErrTooLarge = errors.New("the message is too large")
 
+// ErrNoRoom is the error of a Meter that is full.
+var ErrNoRoom = errors.New("too many requests are open at once; wait for some to end")
+
 // ReadBody reads an HTTP body of the given length, or -1 if that is unknown, and of at most limit bytes.
 func ReadBody(body io.Reader, length int64, limit int) ([]byte, error) {
 	if length > int64(limit) {

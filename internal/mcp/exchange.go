@@ -24,6 +24,8 @@ type Request struct {
 	Meta rawjson.Node
 	// Capabilities are what the agent can be asked.
 	Capabilities rawjson.Node
+	// Roots changes whenever the agent's roots may have, since old servers ask for them once a session.
+	Roots string
 	// LogLevel is the least severe log message that the agent wants; "" for none.
 	LogLevel string
 	// Unanswered has a JSON-RPC error for each question of the last round that an old agent would not answer.
@@ -42,9 +44,8 @@ type Notify func(method string, params rawjson.Node)
 func NeedsInput(result rawjson.Node) bool { return result.Get("resultType").Text() == "input_required" }
 
 // InputRequired returns a result that asks questions, each an object with method and params.
-func InputRequired(questions rawjson.Node, state string) rawjson.Node {
-	return rawjson.Object(rawjson.String("input_required").As("resultType"), questions.As("inputRequests"),
-		rawjson.String(state).As("requestState"))
+func InputRequired(questions, state rawjson.Node) rawjson.Node {
+	return rawjson.Object(rawjson.String("input_required").As("resultType"), questions.As("inputRequests"), state.As("requestState"))
 }
 
 // WithMeta returns params or a result with one key of its _meta set.

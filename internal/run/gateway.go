@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -29,7 +28,7 @@ type GatewayOptions struct {
 	Common
 	Listen, PeerListen, PeerHost string
 	ExternalURL                  string
-	MaxStaleness                 time.Duration
+	MaxStaleness, SessionIdle    time.Duration
 	OIDC                         credential.OIDCOptions
 	TLSCertFile, TLSKeyFile      string
 	DrainDelay, DrainTimeout     time.Duration
@@ -45,6 +44,7 @@ func (o *GatewayOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.PeerHost, "peer-host", cmp.Or(os.Getenv("POD_IP"), "127.0.0.1"), "host at which other replicas reach this one")
 	flags.StringVar(&o.ExternalURL, "external-url", "", "URL at which clients outside the cluster reach the gateway")
 	flags.DurationVar(&o.MaxStaleness, "max-staleness", 5*time.Minute, "how long plain calls go on while the Kubernetes API cannot be reached")
+	flags.DurationVar(&o.SessionIdle, "session-idle", 30*time.Minute, "how long a conversation's session with a server lasts with no call and no open request")
 	flags.StringVar(&o.OIDC.Issuer, "oidc-issuer", "", "URL of the issuer whose users and groups may be subjects")
 	flags.StringVar(&o.OIDC.Audience, "oidc-audience", "", "audience accepted at every binding, besides the binding's own URL")
 	flags.StringVar(&o.OIDC.UsernameClaim, "oidc-username-claim", "sub", "claim that names the user")
@@ -58,9 +58,10 @@ func (o *GatewayOptions) AddFlags(flags *pflag.FlagSet) {
 
 // Gateway serves agents until ctx ends, and then drains.
 func Gateway(ctx context.Context, config *rest.Config, options GatewayOptions) (err error) {
-	informers := &gateway.Informers{}
+	if options.SessionIdle <= 0 {
+		return errors.New("--session-idle must be a duration above zero, such as 30m")
+	}
 	p, err := options.newProcess(ctx, config, func(o *ctrl.Options) {
-		o.Cache.NewInformer = informers.New
 		o.Cache.ByObject[&v1alpha1.ApprovalRequest{}] = cache.ByObject{Transform: approval.Strip}
 	})
 	if err != nil {
@@ -78,7 +79,7 @@ func Gateway(ctx context.Context, config *rest.Config, options GatewayOptions) (
 	log := audit.New(cmp.Or[io.Writer](options.Audit, os.Stdout))
 	defer func() { err = errors.Join(err, log.Close(), flushTraces()) }()
 
-	parts, err := options.parts(p, informers)
+	parts, err := options.parts(p)
 	if err != nil {
 		return err
 	}
@@ -101,9 +102,10 @@ func Gateway(ctx context.Context, config *rest.Config, options GatewayOptions) (
 	return errors.Join(err, <-stopped)
 }
 
-func (o *GatewayOptions) parts(p *process, informers *gateway.Informers) (gateway.Options, error) {
+func (o *GatewayOptions) parts(p *process) (gateway.Options, error) {
 	parts := gateway.Options{
 		Cache: p.GetCache(), Live: p.live, Metrics: p.registry, Dialer: &connect.Dialer{Guard: p.guard, Keys: p.keys},
+		Mark: p.mark, Informers: p.informers, Leases: p.leases, SessionIdle: o.SessionIdle,
 	}
 	var err error
 	parts.Authenticator, err = credential.NewAuthenticator(credential.Options{
@@ -115,11 +117,7 @@ func (o *GatewayOptions) parts(p *process, informers *gateway.Informers) (gatewa
 	if external, err := url.Parse(o.ExternalURL); err == nil && external.Host != "" {
 		parts.Origin = external.Scheme + "://" + external.Host
 	}
-	api, err := discovery.NewDiscoveryClientForConfigAndClient(p.GetConfig(), p.GetHTTPClient())
-	if err != nil {
-		return parts, fmt.Errorf("connecting to the cluster: %w", err)
-	}
-	parts.Heartbeat = gateway.NewHeartbeat(api.RESTClient(), informers, o.MaxStaleness)
+	parts.Heartbeat = gateway.NewHeartbeat(p.mark, p.informers, o.MaxStaleness)
 	parts.Replica, err = os.Hostname()
 	return parts, err
 }

@@ -93,7 +93,7 @@ func (l *listeners) serve(ctx context.Context, g *gateway.Gateway, delay, timeou
 		}
 		g.ServeHTTP(w, r)
 	}))
-	peers := newServer(g)
+	peers := newServer(g.PeerHandler())
 	peers.TLSConfig = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		// Until this replica is ready, the other does better to adopt the session.
 		if err := g.Ready(hello.Context()); err != nil || g.Dialer.Keys() == nil {
@@ -118,10 +118,10 @@ func (l *listeners) serve(ctx context.Context, g *gateway.Gateway, delay, timeou
 		time.Sleep(delay)
 	}
 	g.Drain()
-	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	// Peers go first, so that other replicas adopt this one's sessions instead of sending it new calls.
 	ended := make(chan error, 1)
-	go func() { ended <- peers.Shutdown(patience) }()
-	return errors.Join(err, agents.Shutdown(patience), <-ended, g.Close(patience))
+	go func() { ended <- peers.Shutdown(draining) }()
+	return errors.Join(err, agents.Shutdown(draining), <-ended, g.Close(draining))
 }

@@ -29,6 +29,7 @@ import (
 	"toolbind.dev/toolbind/internal/audit"
 	"toolbind.dev/toolbind/internal/catalog"
 	"toolbind.dev/toolbind/internal/connect"
+	"toolbind.dev/toolbind/internal/history"
 	"toolbind.dev/toolbind/internal/inputs"
 )
 
@@ -136,15 +137,24 @@ func (o *OperatorOptions) addControllers(ctx context.Context, p *process, log *a
 	}
 	approvals := &controllers.ApprovalReconciler{
 		Client: p.GetClient(), Live: p.live, Events: recorder, Audit: log, Clock: clock.RealClock{},
+		Keys: p.keys, KeysChanged: p.keyChanges(), Namespace: o.Namespace,
 	}
 	notices := &controllers.NotifyReconciler{
 		Client: p.GetClient(), Live: p.live, Events: recorder, Guard: p.guard, Clock: clock.RealClock{},
 	}
 	return errors.Join(
 		p.registry.Register(controllers.NewMetrics(p.GetCache())),
+		p.Add(&markFollower{p.mark}),
 		keyring.SetupWithManager(p),
 		servers.SetupWithManager(ctx, p),
 		bindings.SetupWithManager(ctx, p),
 		approvals.SetupWithManager(ctx, p),
 		notices.SetupWithManager(ctx, p))
 }
+
+// markFollower runs on every replica, since a standby's caches go stale after a restore too.
+type markFollower struct{ mark *history.Mark }
+
+func (f *markFollower) Start(ctx context.Context) error { return f.mark.Follow(ctx) }
+
+func (*markFollower) NeedLeaderElection() bool { return false }

@@ -12,8 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	corev1 "k8s.io/api/core/v1"
+	leases "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -23,6 +25,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"toolbind.dev/toolbind/internal/dial"
+	"toolbind.dev/toolbind/internal/history"
 	"toolbind.dev/toolbind/internal/seal"
 	"toolbind.dev/toolbind/internal/version"
 )
@@ -35,7 +38,11 @@ type process struct {
 	// registry is served at /metrics. Each process has its own, so that several can share a test binary.
 	registry *prometheus.Registry
 	guard    *dial.Guard
-	keyring  atomic.Pointer[seal.Keyring]
+	// leases are those of Toolbind's namespace. When mark shows a gap, informers list again.
+	leases    leases.LeaseInterface
+	mark      *history.Mark
+	informers *history.Informers
+	keyring   atomic.Pointer[seal.Keyring]
 	// keyWatchers are told after keyring changes.
 	keyWatchers []chan event.GenericEvent
 }
@@ -47,13 +54,15 @@ func (c *Common) newProcess(ctx context.Context, config *rest.Config, adjust fun
 	if err != nil {
 		return nil, err
 	}
+	informers := &history.Informers{}
+	options.Cache.NewInformer = informers.New
 	adjust(&options)
 
 	config = rest.CopyConfig(config)
 	// The API server's priority and fairness does the throttling.
 	config.QPS, config.RateLimiter = -1, nil
 	config.UserAgent = "toolbind/" + version.String()
-	p := &process{registry: prometheus.NewRegistry()}
+	p := &process{registry: prometheus.NewRegistry(), informers: informers}
 	if p.Manager, err = ctrl.NewManager(config, options); err != nil {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
@@ -63,6 +72,12 @@ func (c *Common) newProcess(ctx context.Context, config *rest.Config, adjust fun
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
+	coordination, err := leases.NewForConfigAndClient(config, p.GetHTTPClient())
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	p.leases = coordination.Leases(c.Namespace)
+	p.mark = history.NewMark(p.leases, clock.RealClock{}, informers.Relist)
 	if p.guard, err = dial.NewGuard(c.AllowDestinations, p.GetCache()); err != nil {
 		return nil, err
 	}

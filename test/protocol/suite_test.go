@@ -4,6 +4,7 @@ package protocol_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -118,6 +119,9 @@ func newClient(options mcp.ClientOptions) *mcp.Client {
 
 func connect(ctx context.Context, client *mcp.Client, agent stack.Agent, revision string) *mcp.ClientSession {
 	GinkgoHelper()
+	if revision == newRevision && agent.Header.Get("Toolbind-Run") == "" { // or a server with sessions has the client steered to initialize
+		agent = agent.With("Toolbind-Run", rand.Text())
+	}
 	session := must(client.Connect(ctx,
 		&mcp.StreamableClientTransport{Endpoint: agent.URL, HTTPClient: &http.Client{Transport: &roundRobin{agent: agent}}},
 		&mcp.ClientSessionOptions{ProtocolVersion: revision}))

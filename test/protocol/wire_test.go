@@ -101,7 +101,8 @@ var _ = Describe("the wire", func() {
 			{agent.With("Content-Type", "text/plain"), callBody(`"name":"echo"`), 415, "application/json"},
 			{agent.With("Origin", "https://rebound.example"), callBody(`"name":"echo"`), 403, "origin"},
 			{agent.With("Toolbind-Run", "a\u202eb"), callBody(`"name":"echo"`), 400, "Toolbind-Run"},
-			{agent.With("Mcp-Protocol-Version", "2099-01-01"), callBody(`"name":"echo"`), 400, `"supported":["2026-07-28"`},
+			{agent.With("Mcp-Protocol-Version", "2099-01-01"), callBody(`"name":"echo"`), 400, `"supported":["2025-11-25"`},
+			{agent.With("Mcp-Protocol-Version", "2099-01-01").With("Toolbind-Run", "r"), callBody(`"name":"echo"`), 400, `"supported":["2026-07-28"`},
 			{stack.Agent{URL: agent.URL}, callBody(`"name":"echo"`), 401, "token"},
 			{stack.Agent{URL: agent.URL + "-absent", Token: agent.Token}, callBody(`"name":"echo"`), 401, "token"},
 		} {

@@ -113,11 +113,34 @@ spec:
                       same caller.
                     maxLength: 64
                     type: string
+                  conversation:
+                    description: Conversation is where the call was asked for. Absent,
+                      any conversation of the caller can spend the approval.
+                    properties:
+                      id:
+                        description: ID is a digest of the binding, the server, the
+                          caller, and its run or MCP session.
+                        maxLength: 64
+                        type: string
+                      session:
+                        description: |-
+                          Session names the conversation's session at the server, and is not the id that the server issued. Absent, the
+                          conversation had not called that server, or the server has no sessions.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - id
+                    type: object
                   destination:
                     description: Destination is a digest of the server's UID and of
                       how it is reached. If that changes, the request expires.
                     maxLength: 71
                     type: string
+                  epoch:
+                    description: Epoch is how many gaps the cluster's history had
+                      had when the request was made. After another, it expires.
+                    format: int64
+                    type: integer
                   expiresAt:
                     description: ExpiresAt is when the request can no longer be decided
                       or spent.
@@ -128,6 +151,15 @@ spec:
                       the values.
                     maxLength: 4096
                     type: string
+                  keyring:
+                    description: Keyring names the keyring that callDigest was made
+                      with. If that is replaced, the request expires.
+                    maxLength: 64
+                    type: string
+                  mayHaveRun:
+                    description: MayHaveRun is true if this call may have run already,
+                      in a part of the cluster's history that is missing.
+                    type: boolean
                   ownerGate:
                     description: OwnerGate is true if the server's owner imposed the
                       gate. Deciding then takes "approve" on the MCPServer.
@@ -152,6 +184,17 @@ spec:
                         - Succeeded
                         - Failed
                         - OutcomeUnknown
+                        type: string
+                      reason:
+                        description: Reason is that request's status.reason.
+                        enum:
+                        - Withdrawn
+                        - CallChanged
+                        - SessionLost
+                        - HistoryGap
+                        - KeyringReplaced
+                        - NotSent
+                        - InvalidOutput
                         type: string
                     required:
                     - name
@@ -321,6 +364,36 @@ spec:
                   or told of the expiry.
                 format: date-time
                 type: string
+              execution:
+                description: Execution is written with the claim, and says when and
+                  where the call goes.
+                properties:
+                  claimedAt:
+                    description: ClaimedAt is startedAt to the microsecond, which
+                      orders calls that follow each other closely.
+                    format: date-time
+                    type: string
+                  conversation:
+                    description: Conversation is the one that spent the approval.
+                      Absent, the server's sessionPolicy is Stateless.
+                    properties:
+                      id:
+                        description: ID is a digest of the binding, the server, the
+                          caller, and its run or MCP session.
+                        maxLength: 64
+                        type: string
+                      session:
+                        description: |-
+                          Session names the conversation's session at the server, and is not the id that the server issued. Absent, the
+                          conversation had not called that server, or the server has no sessions.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - id
+                    type: object
+                required:
+                - claimedAt
+                type: object
               finishedAt:
                 description: FinishedAt is when the request ended.
                 format: date-time
@@ -358,6 +431,18 @@ spec:
                 - Failed
                 - OutcomeUnknown
                 type: string
+              reason:
+                description: Reason says more about how the request ended. Absent,
+                  the phase says it all.
+                enum:
+                - Withdrawn
+                - CallChanged
+                - SessionLost
+                - HistoryGap
+                - KeyringReplaced
+                - NotSent
+                - InvalidOutput
+                type: string
               startedAt:
                 description: StartedAt is when the call was claimed.
                 format: date-time
@@ -387,6 +472,9 @@ spec:
     selectableFields:
     - jsonPath: .spec.request.binding
     - jsonPath: .spec.request.callDigest
+    - jsonPath: .spec.request.server
+    - jsonPath: .spec.request.user
+    - jsonPath: .spec.request.run
     - jsonPath: .status.phase
     served: true
     storage: true

@@ -461,6 +461,16 @@ spec:
                 - message: auth sets the Authorization header; remove it from headers
                   rule: '!has(self.auth) || !has(self.headers) || self.headers.all(h,
                     h.name.lowerAscii() != ''authorization'')'
+              sessionPolicy:
+                default: Stateful
+                description: |-
+                  SessionPolicy Stateful gives each conversation a session of its own, and tells the agent if that is lost.
+                  Stateless is for a server that keeps nothing in its sessions: a caller's conversations share one, and a lost one is
+                  replaced in silence. Neither matters for a server that issues no session id.
+                enum:
+                - Stateful
+                - Stateless
+                type: string
               stdio:
                 description: Stdio runs a server as a Pod in this namespace. Setting
                   or changing it takes the right to create Deployments here.
@@ -683,8 +693,9 @@ spec:
                     x-kubernetes-list-type: atomic
                   maxSessions:
                     default: 16
-                    description: MaxSessions bounds the processes. At the bound, the
-                      one that has been idle longest makes room.
+                    description: |-
+                      MaxSessions bounds the processes. At the bound, an idle one makes room: first one that holds no conversation's state,
+                      then one of the binding that has most. While conversations hold them all, one more may run to list tools.
                     format: int32
                     maximum: 1024
                     minimum: 2
@@ -1410,6 +1421,10 @@ spec:
                     maxLength: 128
                     type: string
                 type: object
+              sessions:
+                description: Sessions is true if the server issues session ids, so
+                  that spec.sessionPolicy applies.
+                type: boolean
               superseded:
                 description: |-
                   Superseded is where a whole catalog that spec.drift.accept names differs from what is accepted now. It lets the

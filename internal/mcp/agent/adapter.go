@@ -99,6 +99,7 @@ func (v *visit) reply(s *session, m *mcp.Message) mcp.Message {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithCancel(context.Background())
 			defer cancel()
+			r.Session = s.id
 			s.begin(m.ID, r, cancel)
 			defer s.finish(m.ID)
 		}

@@ -4,12 +4,11 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"net/http"
-	"strings"
 	"sync"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/peer"
 	"toolbind.dev/toolbind/internal/rawjson"
 	"toolbind.dev/toolbind/internal/seal"
 )
@@ -19,8 +18,17 @@ type Caller struct {
 	// Owner names the binding and the identity. What is sealed for one owner opens for no other.
 	Owner string
 	Run   string
+	Handler
+}
+
+// Handler is the gateway, as it serves one caller.
+type Handler interface {
 	// Exchange answers a request. Its error is an *mcp.Error.
-	Exchange func(context.Context, *Request, mcp.Notify) (rawjson.Node, error)
+	Exchange(context.Context, *Request, mcp.Notify) (rawjson.Node, error)
+	// NeedsSession reports whether the agent should use a revision that has sessions, if it can.
+	NeedsSession() bool
+	// EndSession is told of a session that the agent has deleted.
+	EndSession(ctx context.Context, id string)
 }
 
 // Request is a request, and what the gateway needs to know of how it came.
@@ -30,8 +38,8 @@ type Request struct {
 	Connection context.Context
 	// Header is set if the agent's revision repeats arguments in headers.
 	Header http.Header
-	// Roots changes whenever the agent's roots may have, since servers ask for them once a session.
-	Roots string
+	// Session is the id of the agent's MCP session, if it has one.
+	Session string
 	// Continued is true for the one next round of an earlier request.
 	Continued bool
 	// Detached is true for a subscription that outlasts the HTTP request that began it.
@@ -40,9 +48,8 @@ type Request struct {
 
 // Options configure a Server.
 type Options struct {
-	Keys func() *seal.Keyring
-	// Address is where other replicas reach this one.
-	Address string
+	Keys    func() *seal.Keyring
+	Peers   *peer.Client
 	Version string
 	// Draining ends when agents should go to another replica.
 	Draining context.Context
@@ -51,14 +58,13 @@ type Options struct {
 // Server serves MCP for every binding. Its state is an aid, not a need: any replica can take over a session.
 type Server struct {
 	Options
-	// home is the address and a name for this process, so that one which died is not mistaken for its successor.
+	// home names this replica in what it seals.
 	home string
 	info rawjson.Node
 	// meta and completed go into the results of 2026-07-28.
 	meta, completed rawjson.Node
 	sessions        *sessions
 	rounds          *rounds
-	peers           *peers
 	// questions maps the id of each question put to an old agent to the channel that waits for the reply.
 	questions sync.Map
 }
@@ -67,9 +73,9 @@ type Server struct {
 func New(options Options) *Server {
 	info := rawjson.Object(rawjson.String("toolbind").As("name"), rawjson.String(options.Version).As("version")).Written()
 	return &Server{
-		Options: options, home: options.Address + " " + rand.Text()[:8], info: info,
+		Options: options, home: string(options.Peers.Self), info: info,
 		meta: rawjson.Object(info.As(mcp.MetaServerInfo)).Written(), completed: rawjson.String("complete").As("resultType"),
-		sessions: newSessions(maxSessions), rounds: newRounds(), peers: newPeers(options.Draining, options.Keys),
+		sessions: newSessions(maxSessions), rounds: newRounds(),
 	}
 }
 
@@ -115,17 +121,4 @@ func (v *visit) post() {
 	} else {
 		v.postStateless(first)
 	}
-}
-
-// servedElsewhere passes the request to the replica that holds its state. It is false if that is this one, or gone.
-func (v *visit) servedElsewhere(home string, id rawjson.Node) bool {
-	address, _, _ := strings.Cut(home, " ")
-	if address == v.Address {
-		return false
-	}
-	served, err := v.peers.forward(v.w, v.request, v.body, home, address)
-	if err != nil {
-		v.reject(http.StatusBadGateway, id, mcp.Errorf(mcp.CodeInternal, "%s: the gateway replica that had this request was lost; it may have run", mcp.OutcomeUnknown))
-	}
-	return served
 }

@@ -38,6 +38,7 @@ func (v *visit) sessionResource() {
 	case v.servedElsewhere(s.home, rawjson.Node{}):
 	case v.request.Method == http.MethodDelete:
 		v.sessions.end(s)
+		v.caller.EndSession(context.WithoutCancel(v.request.Context()), s.id)
 		v.w.WriteHeader(http.StatusNoContent)
 	case !v.canStream:
 		v.reject(http.StatusNotAcceptable, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "set Accept: %s", mcp.TypeEvents))
@@ -79,7 +80,7 @@ func (v *visit) serveStandalone(s *session) {
 
 // listen runs a subscriptions/listen whose notifications go to the session's standalone stream, if one is open.
 func (s *session) listen(ctx context.Context, caller Caller, filter rawjson.Node, acknowledged func()) error {
-	r := &Request{Connection: ctx, Detached: filter.Get(mcp.FilterURIs).Exists(), Request: mcp.Request{
+	r := &Request{Connection: ctx, Session: s.id, Detached: filter.Get(mcp.FilterURIs).Exists(), Request: mcp.Request{
 		Method: mcp.MethodListen, Params: rawjson.Object(filter.As("notifications")), Capabilities: s.capabilities,
 	}}
 	s.mu.Lock()

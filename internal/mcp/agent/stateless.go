@@ -15,8 +15,13 @@ func sessionRevisions() []string {
 	return []string{mcp.Revision20251125, mcp.Revision20250618, mcp.Revision20250326, mcp.Revision20241105}
 }
 
-func supportedRevisions() rawjson.Node {
-	supported := []rawjson.Node{rawjson.String(mcp.Revision20260728)}
+// offeredRevisions leaves out 2026-07-28 for an agent that needs a session. A client that speaks both kinds then falls
+// back to initialize, as it would with that server directly. Requests of 2026-07-28 are served all the same.
+func (v *visit) offeredRevisions() rawjson.Node {
+	var supported []rawjson.Node
+	if !v.caller.NeedsSession() {
+		supported = append(supported, rawjson.String(mcp.Revision20260728))
+	}
 	for _, revision := range sessionRevisions() {
 		supported = append(supported, rawjson.String(revision))
 	}
@@ -35,7 +40,7 @@ func (v *visit) postStateless(m *mcp.Message) {
 		return
 	}
 	capabilities, err := askable(m.Params.Get("_meta", mcp.MetaCapabilities))
-	if err := cmp.Or(checkStateless(v.request.Header, m), err); err != nil {
+	if err := cmp.Or(v.checkStateless(m), err); err != nil {
 		v.reject(http.StatusBadRequest, m.ID, err)
 		return
 	}
@@ -77,15 +82,15 @@ func (v *visit) postStateless(m *mcp.Message) {
 }
 
 // checkStateless makes sure that the headers, by which a proxy may have judged the request, say what the body does.
-func checkStateless(header http.Header, m *mcp.Message) error {
-	meta := m.Params.Get("_meta")
+func (v *visit) checkStateless(m *mcp.Message) error {
+	header, meta := v.request.Header, m.Params.Get("_meta")
 	revision, target, level := meta.Get(mcp.MetaRevision), mcp.Target(m.Method, m.Params), meta.Get(mcp.MetaLogLevel)
 	switch {
 	case revision.Exists() && !mcp.HeaderSays(header[mcp.HeaderRevision], revision):
 		return mcp.HeaderMismatch(mcp.HeaderRevision)
 	case mcp.First(header, mcp.HeaderRevision) != mcp.Revision20260728:
 		refusal := mcp.Errorf(mcp.CodeUnsupportedRevision, "this revision of MCP is not supported")
-		refusal.Data = rawjson.Object(supportedRevisions().As("supported"), rawjson.String(mcp.First(header, mcp.HeaderRevision)).As("requested"))
+		refusal.Data = rawjson.Object(v.offeredRevisions().As("supported"), rawjson.String(mcp.First(header, mcp.HeaderRevision)).As("requested"))
 		return refusal
 	case !revision.Exists() || !meta.Get(mcp.MetaCapabilities).IsObject():
 		return mcp.Errorf(mcp.CodeInvalidParams, "params._meta must have %s and %s", mcp.MetaRevision, mcp.MetaCapabilities)
@@ -126,7 +131,7 @@ func (v *visit) statelessResult(m *mcp.Message, result rawjson.Node) rawjson.Nod
 	case mcp.MethodListen:
 		meta = meta.With(mcp.MetaSubscription, m.ID)
 	case mcp.MethodDiscover:
-		result = result.With("supportedVersions", supportedRevisions())
+		result = result.With("supportedVersions", v.offeredRevisions())
 		fallthrough
 	case mcp.MethodListTools, mcp.MethodListPrompts, mcp.MethodListResources, mcp.MethodListTemplates, mcp.MethodReadResource:
 		// Whatever the server thinks, what a binding lets through is for its caller alone.

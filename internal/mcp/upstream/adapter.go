@@ -4,61 +4,96 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
+// parkedKey marks the requestState of a parked call. A server of 2026-07-28 makes its own, which is a string.
+const parkedKey = "parked"
+
 // asking is the state of a call that outlives its rounds: the old server's stream stays open, parked, while the agent
 // is away with the server's questions.
 type asking struct {
-	cancel    context.CancelFunc
-	questions chan mcp.Message
-	done      chan struct{}
-	result    rawjson.Node
-	err       error
+	// capabilities are the call's, which may be fewer than its session's.
+	capabilities rawjson.Node
+	cancel       context.CancelFunc
+	questions    chan mcp.Message
+	// roots is the session's queue, if this call's agent has roots.
+	roots  chan mcp.Message
+	done   chan struct{}
+	result rawjson.Node
+	err    error
 	// asked are the questions that the agent is away with.
 	asked []mcp.Message
 }
 
-// exchangeInSession shows a server of a revision with sessions as one of 2026-07-28.
-func (c *Client) exchangeInSession(ctx context.Context, call *Call, notify mcp.Notify) (rawjson.Node, error) {
-	if handle := call.Params.Get("requestState"); handle.Exists() {
-		return c.unpark(ctx, handle.Text(), call, notify)
-	}
-	s, err := c.session(ctx, call)
-	if err != nil {
-		return rawjson.Node{}, Unsent(err)
-	}
+// exchange shows a server of a revision with sessions as one of 2026-07-28. It releases the session.
+func (s *Session) exchange(ctx context.Context, call *Call, notify mcp.Notify) (rawjson.Node, error) {
+	header := s.headerWith(call.Header)
 	s.wantLogs(ctx, call.LogLevel)
 	if s.roots != nil || call.LogLevel != "" { // many servers send both on the shared stream
 		_, _ = s.openStream(ctx)
 	}
-	if s.roots != nil && mcp.MayNeedInput(call.Method) {
-		return s.startAsking(ctx, call, notify)
+	if s.roots != nil && len(call.askable().Members()) > 0 && mcp.MayNeedInput(call.Method) {
+		s.updateRoots(ctx, call)
+		return s.startAsking(ctx, s.newPending(call, header, notify))
 	}
-	defer c.sessions.release(s)
+	defer s.release()
 	if call.Method == mcp.MethodListen {
-		return s.listen(ctx, call.Params.Get("notifications"), notify)
+		return s.listen(ctx, call, notify)
 	}
-	result, err := s.roundTrip(ctx, s.newPending(call, notify))
+	result, err := s.roundTrip(ctx, s.newPending(call, header, notify))
 	return result, s.diagnose(ctx, call, err)
 }
 
+// wantLogs makes the server log at least as much as a call asks for. The agent's end drops any excess.
+func (s *Session) wantLogs(ctx context.Context, level string) {
+	if level == "" || !s.logging {
+		return
+	}
+	s.mu.Lock()
+	enough := s.logLevel != "" && mcp.Severity(s.logLevel) <= mcp.Severity(level)
+	s.mu.Unlock()
+	if !enough && s.request(ctx, mcp.MethodSetLevel, rawjson.String(level).As("level")) == nil {
+		s.mu.Lock()
+		s.logLevel = strings.Clone(level)
+		s.mu.Unlock()
+	}
+}
+
+// updateRoots has the server ask for roots again if they may have changed, since it asks only once unless it is told.
+func (s *Session) updateRoots(ctx context.Context, call *Call) {
+	if s.swapRootsVersion(call.Roots) != call.Roots && mcp.MayAsk(s.capabilities, mcp.MethodListRoots) {
+		_ = s.send(ctx, &mcp.Message{Method: mcp.MethodRootsChanged}) // if this fails, so does the call
+	}
+}
+
+func (s *Session) swapRootsVersion(version string) (old string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old, s.rootsVersion = s.rootsVersion, version
+	return old
+}
+
 // startAsking sends a call from a goroutine that holds the session until the call ends.
-func (s *session) startAsking(ctx context.Context, call *Call, notify mcp.Notify) (rawjson.Node, error) {
+func (s *Session) startAsking(ctx context.Context, p *pending) (rawjson.Node, error) {
 	if s.turn != nil {
 		select {
 		case s.turn <- struct{}{}:
 		case <-ctx.Done():
-			s.client.sessions.release(s)
+			s.release()
 			return rawjson.Node{}, Unsent(ctx.Err())
 		}
 	}
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	p := s.newPending(call, notify)
-	p.asking = &asking{cancel: cancel, questions: make(chan mcp.Message, maxQuestions), done: make(chan struct{})}
+	call := p.call
+	p.asking = &asking{capabilities: call.Capabilities, cancel: cancel, questions: make(chan mcp.Message, maxQuestions), done: make(chan struct{})}
+	if mcp.MayAsk(call.Capabilities, mcp.MethodListRoots) {
+		p.asking.roots = s.roots
+	}
 	go func() {
 		defer cancel()
 		p.asking.result, p.asking.err = s.roundTrip(lasting, p)
@@ -66,7 +101,7 @@ func (s *session) startAsking(ctx context.Context, call *Call, notify mcp.Notify
 		if s.turn != nil {
 			<-s.turn
 		}
-		s.client.sessions.release(s)
+		s.release()
 		close(p.asking.done)
 	}()
 	return p.round(ctx)
@@ -84,7 +119,7 @@ func (p *pending) round(ctx context.Context) (rawjson.Node, error) {
 		return rawjson.Node{}, broken(ctx.Err())
 	case question := <-a.questions:
 		a.asked = []mcp.Message{question}
-	case question := <-p.session.roots:
+	case question := <-a.roots:
 		a.asked = []mcp.Message{question}
 	}
 	p.gather()
@@ -97,7 +132,7 @@ func (p *pending) round(ctx context.Context) (rawjson.Node, error) {
 		a.cancel()
 		return rawjson.Node{}, broken(errors.New("too many calls to this server wait for answers from their agents"))
 	}
-	return mcp.InputRequired(rawjson.Object(questions...), handle), nil
+	return mcp.InputRequired(rawjson.Object(questions...), rawjson.Object(rawjson.String(handle).As(parkedKey))), nil
 }
 
 // gather adds the questions that follow the first closely. A server that asks several at once sends them one by one, and
@@ -108,7 +143,7 @@ func (p *pending) gather() {
 		select {
 		case question := <-a.questions:
 			a.asked = append(a.asked, question)
-		case question := <-p.session.roots:
+		case question := <-a.roots:
 			a.asked = append(a.asked, question)
 		case <-closed:
 			return
@@ -122,9 +157,12 @@ func (p *pending) setRound(call *Call, notify mcp.Notify) {
 	p.call, p.notify = call, notify
 }
 
+// resumesParked reports whether a call is the next round of one to an old server, whose state is a handle.
+func (call *Call) resumesParked() bool { return call.Params.Get("requestState", parkedKey).Exists() }
+
 // unpark gives the server the agent's answers, and goes on waiting for the call.
-func (c *Client) unpark(ctx context.Context, handle string, call *Call, notify mcp.Notify) (rawjson.Node, error) {
-	p := c.parked.take(handle)
+func (c *Client) unpark(ctx context.Context, call *Call, notify mcp.Notify) (rawjson.Node, error) {
+	p := c.parked.take(call.Params.Get("requestState", parkedKey).Text())
 	if p == nil {
 		return rawjson.Node{}, protocolFailure("the call is no longer waiting for these answers")
 	}
@@ -143,20 +181,26 @@ func (c *Client) unpark(ctx context.Context, handle string, call *Call, notify m
 
 // route hands a request from the server to the call that it is about, or else answers it. The request came on the
 // stream of p, or on the shared one if p is nil.
-func (s *session) route(p *pending, request *mcp.Message) {
+func (s *Session) route(p *pending, request *mcp.Message) {
 	if p == nil {
-		p = s.soleCall(func(p *pending) bool { return p.asking != nil })
+		p = s.soleCall()
 	}
 	var queue chan mcp.Message
 	refusal := notEnabled(request.Method)
 	switch {
+	case request.Method == mcp.MethodPing:
+		s.client.pinged.Store(true)
 	case !mcp.MayAsk(s.capabilities, request.Method):
-	case p != nil && p.asking != nil:
+	case p != nil && p.asking != nil && mcp.MayAsk(p.asking.capabilities, request.Method):
 		queue = p.asking.questions
-	case request.Method == mcp.MethodListRoots: // roots are the session's, so any call can ask for them
-		queue = s.roots
-	default: // a guess could put one agent's question to another
+	case request.Method != mcp.MethodListRoots && p == nil: // a guess could put one agent's question to another
 		refusal = mcp.Errorf(mcp.CodeInvalidRequest, "it is not clear which call this request is about; send it on that call's stream")
+	case request.Method != mcp.MethodListRoots: // the session has declared the method, so "not found" would mislead
+		refusal.Code = mcp.CodeInvalidRequest
+	case p != nil && mcp.MayNeedInput(p.request.Method): // the server may be waiting, so it is refused now and told to ask again later
+		s.swapRootsVersion("refused")
+	default: // roots are the session's, so any call can ask for them
+		queue = s.roots
 	}
 	select {
 	case queue <- *request:

@@ -3,6 +3,7 @@ package upstream
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -85,6 +86,8 @@ func bridgeFailure(response *http.Response) *Failure {
 		return statusFailure(statusError{code: response.StatusCode})
 	case response.StatusCode == http.StatusNotFound:
 		return &Failure{Cause: Protocol, Err: statusError{code: response.StatusCode}}
+	case response.StatusCode == http.StatusServiceUnavailable:
+		return &Failure{Cause: Unreachable, Err: fmt.Errorf("%w: %s", ErrFull, err.Get("message").Text())}
 	default:
 		return &Failure{Cause: Unreachable, Err: errors.New(err.Get("message").Text())}
 	}

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"strings"
@@ -18,15 +19,17 @@ const (
 // Description is what a server says of itself.
 type Description struct {
 	Revision, Name, Version, Instructions string
-	Capabilities                          rawjson.Node
-	Tools                                 []rawjson.Node
+	// Sessions is true if the server issues session ids.
+	Sessions     bool
+	Capabilities rawjson.Node
+	Tools        []rawjson.Node
 }
 
 // ownCall returns a call that Toolbind makes for itself.
 func (c *Client) ownCall(method string) *Call {
 	// Each feature is declared in full, since one catalog serves every agent that may have it.
 	every := rawjson.Raw([]byte(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{}}`))
-	return &Call{Request: mcp.Request{Method: method, Capabilities: c.config.Features.Filter(every)}, Scope: "discovery"}
+	return &Call{Request: mcp.Request{Method: method, Capabilities: c.config().Features.Filter(every)}, Scope: "discovery"}
 }
 
 // Describe asks the server what it is, and for all of its tools.
@@ -47,38 +50,40 @@ func (c *Client) Describe(ctx context.Context) (Description, error) {
 	return Description{
 		Revision: strings.Clone(revision), Name: info.Get("name").Text(), Version: info.Get("version").Text(),
 		Instructions: greeting.Get("instructions").Text(), Capabilities: greeting.Get("capabilities"), Tools: tools,
+		Sessions: c.MayHaveSessions(),
 	}, nil
 }
 
 func (c *Client) greeting(ctx context.Context) (revision string, greeting rawjson.Node, err error) {
 	call := c.ownCall(mcp.MethodDiscover)
-	if c.era.Load() == eraStateless {
-		greeting, err = c.discover(ctx, call)
-		return mcp.Revision20260728, greeting, err
-	}
-	s, err := c.session(ctx, call)
+	s, err := c.connect(ctx, call, c.sharedSession)
 	if err != nil {
 		return "", greeting, err
 	}
-	defer c.sessions.release(s)
-	if !s.hasID() && c.config.Transport != SSE { // such a server can be replaced unnoticed, so ask it anew each time
-		c.sessions.retire(s)
+	if s == nil {
+		greeting, err = c.discover(ctx, call)
+		return mcp.Revision20260728, greeting, err
+	}
+	defer s.release()
+	if !s.stateful() { // such a server can be replaced unnoticed, so ask it anew each time
+		s.entry.Remove()
 	}
 	return s.greeting.Get("protocolVersion").Text(), s.greeting, nil
 }
 
 // Tools returns the definitions that the server offers now, as discovery sees them.
 func (c *Client) Tools(ctx context.Context) ([]rawjson.Node, error) {
-	tools, err := c.List(ctx, c.ownCall(mcp.MethodListTools), "tools")
-	return tools, c.refused(ctx, mcp.MethodListTools, c.config.Header, err)
+	tools, err := c.List(c.ownCall(mcp.MethodListTools), "tools", func(page *Call) (rawjson.Node, error) { return c.Exchange(ctx, page, nil) })
+	return tools, c.refused(ctx, mcp.MethodListTools, c.config().Header, err)
 }
 
 // List returns the items that every page of a list has under field. A server without the method has none.
-func (c *Client) List(ctx context.Context, call *Call, field string) ([]rawjson.Node, error) {
+func (c *Client) List(call *Call, field string, exchange func(page *Call) (rawjson.Node, error)) ([]rawjson.Node, error) {
 	var items []rawjson.Node
+	var firstPage []byte
 	page, size, seen := *call, 0, map[string]bool{}
 	for {
-		result, err := c.Exchange(ctx, &page, nil)
+		result, err := exchange(&page)
 		if mcp.HasCode(err, mcp.CodeMethodNotFound) && len(seen) == 0 {
 			return nil, nil
 		}
@@ -89,14 +94,21 @@ func (c *Client) List(ctx context.Context, call *Call, field string) ([]rawjson.
 		if list.Kind != '[' && list.Kind != 'n' {
 			return nil, protocolFailure("the server's answer to %s has no %q", call.Method, field)
 		}
+		if len(seen) == 0 {
+			firstPage = list.Raw()
+		} else if page.Params.Get("cursor").Source() == `""` && bytes.Equal(list.Raw(), firstPage) {
+			return items, nil // the server did mean "" as the end, and has started over
+		}
 		members := list.Members()
 		items, size = append(items, members...), size+result.Size()
 		cursor := result.Get("nextCursor")
 		switch {
 		case len(items) > maxListItems || (list.Kind == '[' && members == nil) || len(seen) > maxListItems || size > maxListBytes:
 			return nil, protocolFailure("the server's %s is over the limit of %d items or %d MiB", call.Method, maxListItems, maxListBytes>>20)
-		case !cursor.IsSet() || string(cursor.Raw()) == `""`:
+		case !cursor.IsSet():
 			return items, nil
+		case string(cursor.Raw()) == `""` && c.protocol.Load() != protocolStateless:
+			return items, nil // older servers write this for no cursor; in 2026-07-28 it is a cursor like any other
 		case seen[string(cursor.Raw())]:
 			return nil, protocolFailure("the server's %s never ends: it gave the same cursor twice; fix its paging", call.Method)
 		}
@@ -123,5 +135,5 @@ func (c *Client) WatchTools(ctx context.Context, changed func()) error {
 	if errors.Is(context.Cause(ctx), ErrNoStream) || mcp.HasCode(err, mcp.CodeMethodNotFound) {
 		return ErrNoStream
 	}
-	return c.refused(ctx, call.Method, c.config.Header, err)
+	return c.refused(ctx, call.Method, c.config().Header, err)
 }

@@ -66,8 +66,14 @@ func plainCause(err error) (plain string, cause error) {
 	return "", nil
 }
 
-// errStale marks a call that was turned away unread, as a probe has shown. Exchange sends it once more after a fresh start.
-var errStale = errors.New("the server does not know the session or revision")
+// ErrTurnedAway marks a call that did not run, because the server no longer knows the session or revision.
+var ErrTurnedAway = errors.New("the server does not know the session or revision")
+
+// ErrNeedsSession is the error of a Private call to a server that issues session ids. Nothing was sent.
+var ErrNeedsSession = errors.New("the call needs a session of its own")
+
+// ErrFull is the error of a stdio server that has no process to spare.
+var ErrFull = errors.New("no process is free")
 
 // ErrNoStream is the error of a subscription to a server that sends nothing unasked.
 var ErrNoStream = errors.New("the server offers no stream of notifications")
@@ -156,7 +162,7 @@ func (c *Client) refused(ctx context.Context, method string, sent http.Header, e
 	}
 	const shortest = 8 // shorter words, such as "Bearer", are not secrets
 	message := rpcErr.Message
-	header, _, _ := c.authorize(ctx, sent)
+	header, _, _ := c.config().authorize(ctx, sent)
 	for name, values := range header {
 		if name == "Content-Type" || name == "Accept" || name == "User-Agent" {
 			continue

@@ -40,13 +40,13 @@ func post(header http.Header, m *mcp.Message) outbound {
 }
 
 // header returns a new header for a caller's requests.
-func (c *Client) header(injected http.Header) http.Header {
+func (s *settings) header(injected http.Header) http.Header {
 	header := http.Header{
 		"Content-Type": {mcp.TypeJSON},
 		"Accept":       {mcp.TypeJSON + ", " + mcp.TypeEvents},
 		"User-Agent":   {"toolbind"},
 	}
-	maps.Copy(header, c.config.Header)
+	maps.Copy(header, s.Header)
 	maps.Copy(header, injected)
 	return header
 }
@@ -63,11 +63,11 @@ func getEvents(header http.Header, lastID string) outbound {
 }
 
 // authorize adds an OAuth token, unless the binding injects an Authorization header of its own.
-func (c *Client) authorize(ctx context.Context, header http.Header) (_ http.Header, token string, err error) {
-	if c.config.Token == nil || header["Authorization"] != nil {
+func (s *settings) authorize(ctx context.Context, header http.Header) (_ http.Header, token string, err error) {
+	if s.Token == nil || header["Authorization"] != nil {
 		return header, "", nil
 	}
-	if token, err = c.config.Token(ctx); err != nil {
+	if token, err = s.Token(ctx); err != nil {
 		return header, "", Unsent(err)
 	}
 	authorized := http.Header{"Authorization": {"Bearer " + token}}
@@ -78,12 +78,12 @@ func (c *Client) authorize(ctx context.Context, header http.Header) (_ http.Head
 // do sends a request, and again after the answers that HTTP defines as "not acted on": a declined stream, a 401 to a
 // token that can be renewed, and a redirect that keeps the method. A request that may go only once never is.
 func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
-	target := out.url
+	config, target := c.config(), out.url
 	if target == nil {
 		target = c.endpoint.Load()
 	}
 	for redirects, declines, renewed := 0, 0, false; ; {
-		header, token, err := c.authorize(ctx, out.header)
+		header, token, err := config.authorize(ctx, out.header)
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +99,7 @@ func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 		}
 		switch status := response.StatusCode; {
 		case status == http.StatusUnauthorized && token != "":
-			c.config.Rejected(token, response.Header.Get("Www-Authenticate"))
+			config.Rejected(token, response.Header.Get("Www-Authenticate"))
 			if discard(response); renewed || out.once {
 				return nil, statusFailure(statusError{code: status})
 			}
@@ -115,10 +115,10 @@ func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 			if redirects++; redirects > maxRedirects {
 				return nil, Unsent(protocolFailure("the server redirects in a loop"))
 			}
-			if out.url == nil && (out.method == http.MethodPost || c.config.Transport == SSE) {
+			if out.url == nil && (out.method == http.MethodPost || config.Transport == SSE) {
 				c.endpoint.Store(target)
 			}
-		case c.config.Transport == Bridge && (status == http.StatusNotFound || status == http.StatusBadGateway || status == http.StatusServiceUnavailable):
+		case config.Transport == Bridge && (status == http.StatusNotFound || status == http.StatusBadGateway || status == http.StatusServiceUnavailable):
 			return nil, bridgeFailure(response)
 		default:
 			if out.meter != nil && (response.ContentLength < 0 || response.ContentLength > unmetered) {
@@ -146,7 +146,7 @@ func (c *Client) roundTrip(ctx context.Context, method string, target *url.URL, 
 		trip.body.Reset(body)
 		request.Body = io.NopCloser(&trip.body)
 	}
-	response, err := c.config.HTTP.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &trip.trace)))
+	response, err := c.config().HTTP.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &trip.trace)))
 	if err != nil {
 		return nil, &Failure{Cause: Unreachable, Sent: trip.connected.Load(), Err: err}
 	}

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -16,11 +17,11 @@ type listener struct {
 }
 
 // listen serves subscriptions/listen from the shared stream and resources/subscribe. It returns when the stream ends.
-func (s *session) listen(ctx context.Context, filter rawjson.Node, notify mcp.Notify) (rawjson.Node, error) {
+func (s *Session) listen(ctx context.Context, call *Call, notify mcp.Notify) (rawjson.Node, error) {
+	filter := call.Params.Get("notifications")
 	// The probe finds out whether the server still knows the session, which the stream's status cannot tell.
-	if lost, _ := s.probe(ctx); lost {
-		s.client.sessions.retire(s)
-		return rawjson.Node{}, &Failure{Cause: Protocol, Err: errStale}
+	if err := s.Check(ctx, call); errors.Is(err, ErrTurnedAway) {
+		return rawjson.Node{}, err
 	}
 	shared, err := s.openStream(ctx)
 	if err != nil {
@@ -43,7 +44,7 @@ func (s *session) listen(ctx context.Context, filter rawjson.Node, notify mcp.No
 	}
 }
 
-func (s *session) subscribe(ctx context.Context, l *listener) error {
+func (s *Session) subscribe(ctx context.Context, l *listener) error {
 	s.subscribing.Lock()
 	defer s.subscribing.Unlock()
 	s.mu.Lock()
@@ -60,7 +61,7 @@ func (s *session) subscribe(ctx context.Context, l *listener) error {
 }
 
 // unsubscribe keeps the resources that another listener wants.
-func (s *session) unsubscribe(ctx context.Context, l *listener) {
+func (s *Session) unsubscribe(ctx context.Context, l *listener) {
 	s.subscribing.Lock()
 	defer s.subscribing.Unlock()
 	s.mu.Lock()
@@ -77,7 +78,7 @@ func (s *session) unsubscribe(ctx context.Context, l *listener) {
 	}
 }
 
-func (s *session) broadcast(m *mcp.Message) {
+func (s *Session) broadcast(m *mcp.Message) {
 	var wanting []*listener
 	s.mu.Lock()
 	for l := range s.listeners {

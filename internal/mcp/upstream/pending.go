@@ -15,8 +15,9 @@ import (
 
 // pending is a request in a session that has no answer yet.
 type pending struct {
-	session *session
+	session *Session
 	request mcp.Message
+	header  http.Header
 	once    bool
 	meter   mcp.Meter
 	// asking is set if the call can put questions to its agent.
@@ -29,22 +30,28 @@ type pending struct {
 	answer chan *mcp.Message
 }
 
-func (s *session) newPending(call *Call, notify mcp.Notify) *pending {
+func (s *Session) newPending(call *Call, header http.Header, notify mcp.Notify) *pending {
 	return &pending{
-		session: s, request: s.client.message(call, call.Meta), once: call.Once, meter: call.Meter,
+		session: s, request: call.message(s.lastID.Add(1), call.Meta), header: header, once: call.Once, meter: call.Meter,
 		call: call, notify: notify,
 	}
 }
 
+func (s *Session) ownRequest(method string, params ...rawjson.Node) *pending {
+	return s.newPending(&Call{Request: mcp.Request{Method: method, Params: rawjson.Object(params...)}}, s.lastHeader(), nil)
+}
+
 // roundTrip sends a request and waits for its result.
-func (s *session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, error) {
+func (s *Session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, error) {
 	id := mcp.IDKey(p.request.ID)
 	s.mu.Lock()
 	s.calls[id] = p
 	s.mu.Unlock()
 	answer, err := s.transmit(ctx, p)
 	s.mu.Lock()
-	delete(s.calls, id)
+	if delete(s.calls, id); s.detached && len(s.calls) == 0 {
+		s.kill()
+	}
 	s.mu.Unlock()
 
 	switch {
@@ -52,7 +59,7 @@ func (s *session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, erro
 		result, err := resultOf(&answer)
 		return result.Without("resultType"), err
 	case p.request.Method == mcp.MethodInitialize:
-	case p.once && statusOf(err) != 0 && s.client.config.Transport != Bridge:
+	case p.once && statusOf(err) != 0 && s.client.config().Transport != Bridge:
 		err = mayHaveRun(err)
 	case ctx.Err() != nil: // in these revisions, hanging up does not cancel
 		go s.tell(&mcp.Message{Method: mcp.MethodCancelled, Params: rawjson.Object(p.request.ID.As("requestId"))})
@@ -60,10 +67,10 @@ func (s *session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, erro
 	return rawjson.Node{}, err
 }
 
-func (s *session) transmit(ctx context.Context, p *pending) (mcp.Message, error) {
-	out := s.post(&p.request)
-	out.once, out.meter = p.once, p.meter
-	if s.client.config.Transport == SSE {
+func (s *Session) transmit(ctx context.Context, p *pending) (mcp.Message, error) {
+	out := post(p.header, &p.request)
+	out.url, out.once, out.meter = s.postTo, p.once, p.meter
+	if s.client.config().Transport == SSE {
 		if err := s.client.deliver(ctx, out); err != nil {
 			return mcp.Message{}, err
 		}
@@ -73,8 +80,10 @@ func (s *session) transmit(ctx context.Context, p *pending) (mcp.Message, error)
 	if err != nil {
 		return mcp.Message{}, err
 	}
-	if p.request.Method == mcp.MethodInitialize && response.Header.Get(mcp.HeaderSession) != "" {
-		s.setHeader(mcp.HeaderSession, response.Header.Get(mcp.HeaderSession))
+	if p.request.Method == mcp.MethodInitialize {
+		s.mu.Lock()
+		s.id, s.header = response.Header.Get(mcp.HeaderSession), nil
+		s.mu.Unlock()
 	}
 	other := func(m *mcp.Message) { s.dispatch(p, m) }
 	answer, err := readAnswer(response, p.request.ID, other)
@@ -88,13 +97,13 @@ func (s *session) transmit(ctx context.Context, p *pending) (mcp.Message, error)
 }
 
 // resume takes up a stream that the server or a proxy cut. It only reads: the request is not sent again.
-func (s *session) resume(ctx context.Context, p *pending, cut *resumable, other func(*mcp.Message)) (mcp.Message, error) {
+func (s *Session) resume(ctx context.Context, p *pending, cut *resumable, other func(*mcp.Message)) (mcp.Message, error) {
 	const maxMisses, shortestWait = 3, 100 * time.Millisecond
 	for misses := 0; misses < maxMisses; {
 		if pause.For(ctx, max(cut.retry, shortestWait)) != nil {
 			return mcp.Message{}, broken(ctx.Err())
 		}
-		response, err := s.client.do(ctx, getEvents(s.header, cut.lastID))
+		response, err := s.client.do(ctx, getEvents(s.lastHeader(), cut.lastID))
 		if err != nil {
 			misses++
 			continue
@@ -117,7 +126,7 @@ func (s *session) resume(ctx context.Context, p *pending, cut *resumable, other 
 }
 
 // awaitAnswer waits for a response on the session's shared stream.
-func (s *session) awaitAnswer(ctx context.Context, p *pending) (mcp.Message, error) {
+func (s *Session) awaitAnswer(ctx context.Context, p *pending) (mcp.Message, error) {
 	shared, err := s.openStream(ctx)
 	if err != nil {
 		return mcp.Message{}, &Failure{Cause: Protocol, Sent: true, Err: errAccepted}
@@ -147,7 +156,10 @@ func (p *pending) mailbox() chan *mcp.Message {
 }
 
 // dispatch routes a message from the server. It came on the stream of the call p, or on the shared one if p is nil.
-func (s *session) dispatch(p *pending, m *mcp.Message) {
+func (s *Session) dispatch(p *pending, m *mcp.Message) {
+	if p != nil && p.request.Method == mcp.MethodPing { // a bridge takes whichever stream is open
+		p = nil
+	}
 	switch {
 	case m.IsResponse():
 		if p = s.find(m.ID); p != nil {
@@ -161,7 +173,7 @@ func (s *session) dispatch(p *pending, m *mcp.Message) {
 	case m.Method == mcp.MethodProgress:
 		s.find(m.Params.Get(mcp.MetaProgress)).relay(m)
 	case m.Method == mcp.MethodLog || m.Method == mcp.MethodElicitationDone:
-		if p = cmp.Or(p, s.soleCall(func(*pending) bool { return true })); p != nil {
+		if p = cmp.Or(p, s.soleCall()); p != nil {
 			p.relay(m)
 			return
 		}
@@ -171,18 +183,19 @@ func (s *session) dispatch(p *pending, m *mcp.Message) {
 	}
 }
 
-func (s *session) find(id rawjson.Node) *pending {
+func (s *Session) find(id rawjson.Node) *pending {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.calls[mcp.IDKey(id)]
 }
 
-// soleCall returns the open call that is eligible, if there is just one. A message that names no call is about that one.
-func (s *session) soleCall(eligible func(*pending) bool) (sole *pending) {
+// soleCall returns the open call, if there is just one. A message that names no call is about that one. Pings and lists
+// do not count.
+func (s *Session) soleCall() (sole *pending) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.calls {
-		if !eligible(p) {
+		if !mcp.MayNeedInput(p.request.Method) {
 			continue
 		}
 		if sole != nil {

@@ -3,9 +3,12 @@ package upstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/rawjson"
 )
 
 // A server that has lost a session and a tool that has acted and then failed can answer with the same status and the
@@ -40,57 +43,68 @@ func turnedAway(call *Call, answer, probe error) error {
 	if call.Once || !sameAnswer(answer, probe) {
 		return answer
 	}
-	return &Failure{Cause: Protocol, Err: errors.Join(errStale, errors.New(answer.Error()))}
+	if status, ok := errors.AsType[statusError](answer); ok {
+		return &Failure{Cause: Protocol, Err: fmt.Errorf("%w: %w", ErrTurnedAway, status)}
+	}
+	return &Failure{Cause: Protocol, Err: ErrTurnedAway}
 }
 
-// probe finds out whether the server still knows the session. Unless it does, the error is its answer.
-func (s *session) probe(ctx context.Context) (lost bool, err error) {
-	if err = s.request(ctx, mcp.MethodPing); err == nil {
-		return false, nil
+// probe returns nil if the server serves the session, and else its answer. It notes a loss.
+func (s *Session) probe(ctx context.Context) error {
+	const pingWithin = 3 * time.Second // some servers refuse a ping, and some ignore it
+	pinging, cancel := context.WithTimeout(ctx, pingWithin)
+	defer cancel()
+	if s.request(pinging, mcp.MethodPing) == nil {
+		return nil
 	}
-	if _, answered := errors.AsType[*mcp.Error](err); answered || doubtful(err) { // some servers have no ping
-		err = s.listTools(ctx)
+	err := s.listTools(ctx)
+	if doubtful(err) && (statusOf(err) == http.StatusNotFound || !s.stateful() || s.freshStartWorks(ctx)) {
+		s.lose()
 	}
-	if !doubtful(err) {
-		return false, err
-	}
-	if statusOf(err) == http.StatusNotFound || (!s.hasID() && s.postTo == nil) {
-		return true, err
-	}
-	// Any other refusal is about this session only if a fresh start is served.
-	fresh := &Call{Header: s.injected}
-	if _, refused := s.client.discover(ctx, fresh); refused == nil {
-		s.client.forget()
-		return true, err
-	}
-	control := s.client.startSession(fresh)
-	defer func() { go control.end() }()
-	select {
-	case <-control.ready:
-		return control.err == nil && control.listTools(ctx) == nil, err
-	case <-ctx.Done():
-		return false, err
-	}
+	return err
 }
 
-func (s *session) listTools(ctx context.Context) error {
+// freshStartWorks reports whether the server serves a newcomer. If it does, its refusal was about this session.
+func (s *Session) freshStartWorks(ctx context.Context) bool {
+	c, injected := s.client, s.State().Header
+	fresh := c.newSession(rawjson.Node{}, injected)
+	defer fresh.End()
+	go fresh.start("")
+	if fresh.await(ctx) == nil {
+		return fresh.listTools(ctx) == nil
+	}
+	_, err := c.discover(ctx, &Call{Header: injected})
+	return err == nil
+}
+
+// Check makes sure that the server would take a call in this session. If it has lost that, the error is ErrTurnedAway.
+func (s *Session) Check(ctx context.Context, call *Call) error {
+	s.headerWith(call.Header)
+	switch err := s.probe(ctx); {
+	case s.lost.Load():
+		return &Failure{Cause: Protocol, Err: ErrTurnedAway}
+	case err != nil:
+		return Unsent(err)
+	}
+	return nil
+}
+
+func (s *Session) listTools(ctx context.Context) error {
 	if err := s.request(ctx, mcp.MethodListTools); !mcp.HasCode(err, mcp.CodeMethodNotFound) {
 		return err
 	}
 	return nil
 }
 
-// diagnose returns the error of a call in a session, and retires the session if the server has lost it.
-func (s *session) diagnose(ctx context.Context, call *Call, answer error) error {
+// diagnose returns the error of a call in a session, after a probe if that may mean a loss.
+func (s *Session) diagnose(ctx context.Context, call *Call, answer error) error {
 	if !doubtful(answer) {
 		return answer
 	}
-	lost, refusal := s.probe(ctx)
-	if !lost {
-		return answer
+	if refusal := s.probe(ctx); refusal != nil && s.lost.Load() {
+		return turnedAway(call, answer, refusal)
 	}
-	s.client.sessions.retire(s)
-	return turnedAway(call, answer, refusal)
+	return answer
 }
 
 // diagnoseStateless is diagnose for 2026-07-28. There, the server may have been replaced by an older one.
@@ -107,28 +121,4 @@ func (c *Client) diagnoseStateless(ctx context.Context, call *Call, answer error
 	}
 	c.forget()
 	return turnedAway(call, answer, refusal)
-}
-
-// Check makes sure that the server would take a call, and renews the call's session if the server has lost it. A gated
-// call gets this before its claim, because it is never sent again.
-func (c *Client) Check(ctx context.Context, call *Call) error {
-	spoken, err := c.negotiate(ctx, call)
-	for renewed := false; err == nil && spoken == eraSessions; renewed = true {
-		var s *session
-		if s, err = c.session(ctx, call); err != nil {
-			break
-		}
-		var lost bool
-		if lost, err = s.probe(ctx); lost {
-			c.sessions.retire(s)
-		}
-		if c.sessions.release(s); !lost || renewed {
-			break
-		}
-		err = nil
-	}
-	if err != nil {
-		return Unsent(err)
-	}
-	return nil
 }

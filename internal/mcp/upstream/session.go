@@ -2,14 +2,16 @@ package upstream
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/pool"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -21,22 +23,24 @@ const (
 	maxQuestions    = 16
 )
 
-// session is one caller's session with a server of a revision before 2026-07-28.
-type session struct {
-	lease
+// Session is a session with a server of a revision before 2026-07-28. It is shared or private.
+type Session struct {
 	client       *Client
+	entry        *pool.Entry[sharedKey, *Session] // nil unless the session is shared
 	capabilities rawjson.Node
-	injected     http.Header
 	alive        context.Context
 	kill         context.CancelFunc
+	ending       sync.Once
 	ended        chan struct{}
+	lost         atomic.Bool
+	lastID       atomic.Int64
 
 	// These are set before ready is closed.
 	ready    chan struct{}
 	err      error
-	header   http.Header
 	postTo   *url.URL     // the old SSE transport's endpoint
 	greeting rawjson.Node // the result of initialize
+	logging  bool
 
 	// turn admits one call at a time, where a question could not say which call it is about.
 	turn chan struct{}
@@ -45,98 +49,89 @@ type session struct {
 	// subscribing keeps one listener's unsubscribe from overtaking another's subscribe.
 	subscribing sync.Mutex
 
-	mu        sync.Mutex
-	calls     map[string]*pending
-	listeners map[*listener]struct{}
-	stream    *stream
-	logLevel  string
+	mu           sync.Mutex
+	id, revision string
+	// header is made from settings, injected, id and revision. It is replaced, never changed.
+	header, injected http.Header
+	settings         *settings
+	calls            map[string]*pending
+	listeners        map[*listener]struct{}
+	stream           *stream
+	logLevel         string
+	rootsVersion     string
+	// These are for a private session.
+	keeper                *time.Timer
+	reopenAfter           time.Duration
+	keepsStream, detached bool
 }
 
-// session returns the call's session, initialized. The caller must release it.
-func (c *Client) session(ctx context.Context, call *Call) (*session, error) {
-	key := sessionKey{scope: call.Scope}
-	if len(call.Header) > 0 {
-		key.header = fmt.Sprintf("%q", call.Header)
-	}
-	if len(call.Capabilities.Members()) > 0 {
-		key.capabilities = string(rawjson.Canonical(call.Capabilities))
-	}
-	s, err := c.sessions.acquire(key, func() *session { return c.startSession(call) })
-	if err != nil {
-		return nil, Unsent(err)
-	}
-	select {
-	case <-s.ready:
-	default: // asking for ctx.Done costs an allocation, which a ready session can spare
-		select {
-		case <-s.ready:
-		case <-ctx.Done():
-			c.sessions.release(s)
-			return nil, Unsent(ctx.Err())
-		}
-	}
-	if s.err != nil {
-		c.sessions.release(s)
-		return nil, s.err
-	}
-	return s, nil
-}
-
-// startSession initializes apart from any one call, since others may be waiting when that one is cancelled.
-func (c *Client) startSession(call *Call) *session {
-	s := &session{
-		client:       c,
-		capabilities: rawjson.Raw(slices.Clone(capabilitiesOf(call).Bytes())),
-		injected:     call.Header,
-		header:       c.header(call.Header),
-		ready:        make(chan struct{}),
-		ended:        make(chan struct{}),
-		calls:        map[string]*pending{},
-		listeners:    map[*listener]struct{}{},
+func (c *Client) newSession(capabilities rawjson.Node, injected http.Header) *Session {
+	s := &Session{
+		client: c, capabilities: rawjson.Object(), injected: injected,
+		ready: make(chan struct{}), ended: make(chan struct{}),
+		calls: map[string]*pending{}, listeners: map[*listener]struct{}{},
 	}
 	s.alive, s.kill = context.WithCancel(context.Background())
-	if len(call.Capabilities.Members()) > 0 {
+	if len(capabilities.Members()) > 0 {
+		s.capabilities = rawjson.Raw(slices.Clone(capabilities.Bytes()))
 		s.roots = make(chan mcp.Message, maxQuestions)
-		if c.config.Transport != Streamable {
+		if c.config().Transport != Streamable {
 			s.turn = make(chan struct{}, 1)
 		}
 	}
-	go func() {
-		ctx, cancel := context.WithTimeout(s.alive, handshakeTimeout)
-		defer cancel()
-		if s.err = s.initialize(ctx); s.err != nil && call.Scope != "" {
-			c.sessions.retire(s)
-		}
-		close(s.ready)
-	}()
 	return s
 }
 
-func capabilitiesOf(call *Call) rawjson.Node {
-	if call.Capabilities.IsObject() {
-		return call.Capabilities
+// start initializes apart from any one call, since others may be waiting when that one is cancelled.
+func (s *Session) start(owner string) {
+	ctx, cancel := context.WithTimeout(s.alive, handshakeTimeout)
+	defer cancel()
+	if s.err = s.initialize(ctx, owner); s.err != nil {
+		s.lose()
 	}
-	return rawjson.Object()
+	close(s.ready)
 }
 
-func (s *session) initialize(ctx context.Context) (err error) {
-	c := s.client
-	if c.config.Transport == SSE {
+// await returns once the session is initialized.
+func (s *Session) await(ctx context.Context) error {
+	select {
+	case <-s.ready:
+		return s.err
+	default: // asking for ctx.Done costs an allocation, which a ready session can spare
+	}
+	select {
+	case <-s.ready:
+		return s.err
+	case <-ctx.Done():
+		return Unsent(ctx.Err())
+	}
+}
+
+func (s *Session) initialize(ctx context.Context, owner string) (err error) {
+	c, config := s.client, s.client.config()
+	if config.Transport == SSE {
 		if err := s.connectSSE(ctx); err != nil {
 			return err
 		}
 	}
-	p := s.newPending(&Call{Request: mcp.Request{Method: mcp.MethodInitialize, Params: rawjson.Object(
-		rawjson.String(mcp.Revision20251125).As("protocolVersion"), s.capabilities.As("capabilities"), c.info.As("clientInfo"),
-	)}}, nil)
-	if s.greeting, err = s.roundTrip(ctx, p); err != nil {
-		return c.refused(ctx, mcp.MethodInitialize, s.header, err)
+	p := s.ownRequest(mcp.MethodInitialize,
+		rawjson.String(mcp.Revision20251125).As("protocolVersion"), s.capabilities.As("capabilities"), config.info.As("clientInfo"))
+	if owner != "" && config.Transport == Bridge {
+		p.header = maps.Clone(p.header)
+		p.header.Set(mcp.HeaderBridgeOwner, owner)
 	}
-	revision := s.greeting.Get("protocolVersion").Text()
-	if _, err := time.Parse(time.DateOnly, revision); err != nil {
+	if s.greeting, err = s.roundTrip(ctx, p); err != nil {
+		return c.refused(ctx, mcp.MethodInitialize, s.lastHeader(), err)
+	}
+	revision, err := time.Parse(time.DateOnly, s.greeting.Get("protocolVersion").Text())
+	if err != nil {
 		return protocolFailure("the server's answer to initialize names no revision of MCP")
 	}
-	s.setHeader(mcp.HeaderRevision, revision)
+	s.mu.Lock()
+	s.revision, s.header = revision.Format(time.DateOnly), nil
+	s.mu.Unlock()
+	s.logging = s.greeting.Get("capabilities", "logging").Exists()
+	c.sessionless.Store(!s.stateful())
 	if s.roots != nil { // a server may ask for roots as soon as it is told that the client is ready
 		_, _ = s.openStream(ctx)
 	}
@@ -145,65 +140,84 @@ func (s *session) initialize(ctx context.Context) (err error) {
 	return nil
 }
 
-// setHeader replaces the header, which requests under way are reading.
-func (s *session) setHeader(name, value string) {
+// stateful reports whether the server can tell this session from others, and so can keep state in it.
+func (s *Session) stateful() bool { return s.id != "" || s.postTo != nil }
+
+// headerWith returns the header for a call. The session's own messages then carry the same injected headers.
+func (s *Session) headerWith(injected http.Header) http.Header {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.header = s.header.Clone()
-	s.header.Set(name, value)
+	if !maps.EqualFunc(s.injected, injected, slices.Equal) {
+		s.injected, s.header = injected, nil
+	}
+	return s.headerLocked()
 }
 
-func (s *session) post(m *mcp.Message) outbound {
+func (s *Session) lastHeader() http.Header {
 	s.mu.Lock()
-	header, target := s.header, s.postTo
-	s.mu.Unlock()
-	out := post(header, m)
-	out.url = target
-	return out
+	defer s.mu.Unlock()
+	return s.headerLocked()
+}
+
+func (s *Session) headerLocked() http.Header {
+	if current := s.client.config(); s.header == nil || s.settings != current {
+		s.settings, s.header = current, current.header(s.injected)
+		if s.id != "" {
+			s.header.Set(mcp.HeaderSession, s.id)
+		}
+		if s.revision != "" {
+			s.header.Set(mcp.HeaderRevision, s.revision)
+		}
+	}
+	return s.header
 }
 
 // send delivers a notification or a response.
-func (s *session) send(ctx context.Context, m *mcp.Message) error {
-	return s.client.deliver(ctx, s.post(m))
+func (s *Session) send(ctx context.Context, m *mcp.Message) error {
+	out := post(s.lastHeader(), m)
+	out.url = s.postTo
+	return s.client.deliver(ctx, out)
 }
 
 // tell delivers a message whose loss the server can get over.
-func (s *session) tell(m *mcp.Message) {
+func (s *Session) tell(m *mcp.Message) {
 	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
 	defer cancel()
 	_ = s.send(ctx, m)
 }
 
 // request makes a request of the session's own.
-func (s *session) request(ctx context.Context, method string, params ...rawjson.Node) error {
-	_, err := s.roundTrip(ctx, s.newPending(&Call{Request: mcp.Request{Method: method, Params: rawjson.Object(params...)}}, nil))
+func (s *Session) request(ctx context.Context, method string, params ...rawjson.Node) error {
+	_, err := s.roundTrip(ctx, s.ownRequest(method, params...))
 	return err
 }
 
-// wantLogs makes the server log at least as much as a call asks for. The agent's end drops any excess.
-func (s *session) wantLogs(ctx context.Context, level string) {
-	if level == "" || !s.greeting.Get("capabilities", "logging").Exists() {
-		return
-	}
-	s.mu.Lock()
-	enough := s.logLevel != "" && mcp.Severity(s.logLevel) <= mcp.Severity(level)
-	s.mu.Unlock()
-	if !enough && s.request(ctx, mcp.MethodSetLevel, rawjson.String(level).As("level")) == nil {
-		s.mu.Lock()
-		s.logLevel = level
-		s.mu.Unlock()
+// release ends a call's hold on a shared session.
+func (s *Session) release() {
+	if s.entry != nil {
+		s.entry.Release()
 	}
 }
 
-func (s *session) hasID() bool { return s.header[mcp.HeaderSession] != nil }
+// lose notes that the server does not know the session. A shared one makes way for another.
+func (s *Session) lose() {
+	if s.lost.Store(true); s.entry != nil {
+		s.entry.Remove()
+	}
+}
 
-// end tells the server, which may keep a process for the session.
-func (s *session) end() {
-	defer close(s.ended)
+// End ends the session, and tells the server in the background, since that may keep a process for it.
+func (s *Session) End() {
 	s.kill()
-	if <-s.ready; s.hasID() {
-		ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
-		defer cancel()
-		_ = s.client.deliver(ctx, outbound{method: http.MethodDelete, header: s.header})
-	}
+	go s.ending.Do(func() {
+		defer close(s.ended)
+		if <-s.ready; s.id != "" {
+			ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+			defer cancel()
+			_ = s.client.deliver(ctx, outbound{method: http.MethodDelete, header: s.lastHeader()})
+		}
+	})
 }
+
+// Wait returns once End has told the server.
+func (s *Session) Wait() { <-s.ended }

@@ -23,7 +23,7 @@ func (c *Client) exchangeStateless(ctx context.Context, call *Call, notify mcp.N
 		return result.Without("resultType"), c.diagnoseStateless(ctx, call, err)
 	}
 	for _, question := range result.Get("inputRequests").Members() {
-		if method := question.Get("method").Text(); !mcp.MayAsk(call.Capabilities, method) {
+		if method := question.Get("method").Text(); !mcp.MayAsk(call.askable(), method) {
 			refusal := notEnabled(method)
 			refusal.Code = mcp.CodeMissingCapability
 			refusal.Data = rawjson.Object(rawjson.Object(rawjson.Object().As(mcp.Capability(method))).As("requiredCapabilities"))
@@ -39,14 +39,14 @@ func notEnabled(method string) *mcp.Error {
 }
 
 func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notify) (rawjson.Node, error) {
-	meta := call.Meta.Merge(c.meta)
-	if len(call.Capabilities.Members()) > 0 {
+	meta := call.Meta.Merge(c.config().statelessMeta)
+	if len(call.askable().Members()) > 0 {
 		meta = meta.With(mcp.MetaCapabilities, call.Capabilities)
 	}
 	if call.LogLevel != "" {
 		meta = meta.With(mcp.MetaLogLevel, rawjson.String(call.LogLevel))
 	}
-	request := c.message(call, meta)
+	request := call.message(c.lastID.Add(1), meta)
 	out := post(c.statelessHeader(call), &request)
 	out.once, out.meter = call.Once, call.Meter
 	response, err := c.do(ctx, out)
@@ -58,7 +58,7 @@ func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notif
 			}
 		})
 	}
-	if call.Once && statusOf(err) != 0 && c.config.Transport != Bridge {
+	if call.Once && statusOf(err) != 0 && c.config().Transport != Bridge {
 		err = mayHaveRun(err)
 	}
 	if err != nil {
@@ -69,7 +69,7 @@ func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notif
 
 // statelessHeader repeats parts of the body as it is sent, so after any rename or injection.
 func (c *Client) statelessHeader(call *Call) http.Header {
-	header := maps.Clone(c.headers)
+	header := maps.Clone(c.config().statelessHeader)
 	maps.Copy(header, call.Header)
 	header[mcp.HeaderMethod] = []string{call.Method}
 	if target := mcp.Target(call.Method, call.Params); target.Exists() {
@@ -78,8 +78,8 @@ func (c *Client) statelessHeader(call *Call) http.Header {
 	for i := range call.HeaderParams {
 		call.HeaderParams[i].Set(header, call.Params.Get("arguments"))
 	}
-	if c.config.Transport == Bridge {
-		header[mcp.HeaderBridgeSession] = []string{fmt.Sprintf("%x", sha256.Sum256([]byte(c.instance+call.Scope)))}
+	if c.config().Transport == Bridge {
+		header[mcp.HeaderBridgeSession] = []string{fmt.Sprintf("%x", sha256.Sum256([]byte(c.instance+call.Scope+sharedKeyOf(call).roots)))}
 	}
 	return header
 }
@@ -94,7 +94,7 @@ func (c *Client) discover(ctx context.Context, caller *Call) (rawjson.Node, erro
 	call := harmless(mcp.MethodDiscover, caller)
 	result, err := c.callStateless(ctx, call, nil)
 	if err != nil {
-		return result, c.refused(ctx, call.Method, c.header(call.Header), err)
+		return result, c.refused(ctx, call.Method, c.config().header(call.Header), err)
 	}
 	if !slices.ContainsFunc(result.Get("supportedVersions").Members(), func(v rawjson.Node) bool { return v.Text() == mcp.Revision20260728 }) {
 		return result, &Failure{Cause: Protocol, Sent: true, Err: errors.New("the server speaks no revision of MCP that Toolbind knows")}

@@ -17,13 +17,9 @@ type stream struct {
 }
 
 // openStream returns the shared stream, and opens it if there is none.
-func (s *session) openStream(ctx context.Context) (*stream, error) {
+func (s *Session) openStream(ctx context.Context) (*stream, error) {
 	s.mu.Lock()
-	if s.stream == nil {
-		s.stream = &stream{opened: make(chan struct{}), ended: make(chan struct{})}
-		go s.readStream(s.stream, getEvents(s.header, ""))
-	}
-	shared := s.stream
+	shared := s.startStream()
 	s.mu.Unlock()
 	select {
 	case <-shared.opened:
@@ -35,8 +31,18 @@ func (s *session) openStream(ctx context.Context) (*stream, error) {
 	}
 }
 
-func (s *session) readStream(shared *stream, get outbound) {
+// startStream does not wait for the stream to open. The caller holds the lock.
+func (s *Session) startStream() *stream {
+	if s.stream == nil {
+		s.stream = &stream{opened: make(chan struct{}), ended: make(chan struct{})}
+		go s.readStream(s.stream, getEvents(s.headerLocked(), ""))
+	}
+	return s.stream
+}
+
+func (s *Session) readStream(shared *stream, get outbound) {
 	defer close(shared.ended)
+	began := time.Now()
 	// Some servers send no headers until their first event, so silence counts as open.
 	const silence = 500 * time.Millisecond
 	presumeOpen := time.AfterFunc(silence, func() { close(shared.opened) })
@@ -53,10 +59,11 @@ func (s *session) readStream(shared *stream, get outbound) {
 	}
 	s.mu.Lock()
 	s.stream = nil
+	s.streamEnded(time.Since(began))
 	s.mu.Unlock()
 }
 
-func (s *session) getStream(get outbound) (*http.Response, error) {
+func (s *Session) getStream(get outbound) (*http.Response, error) {
 	response, err := s.client.do(s.alive, get)
 	if err != nil {
 		return nil, Unsent(err)
@@ -72,7 +79,7 @@ func (s *session) getStream(get outbound) (*http.Response, error) {
 	return nil, &Failure{Cause: Protocol, Err: ErrNoStream}
 }
 
-func (s *session) dispatchAll(events *mcp.EventReader) {
+func (s *Session) dispatchAll(events *mcp.EventReader) {
 	_ = readEvents(events, func(m mcp.Message) bool {
 		s.dispatch(nil, &m)
 		return true
@@ -80,9 +87,9 @@ func (s *session) dispatchAll(events *mcp.EventReader) {
 }
 
 // connectSSE opens the old transport's stream, whose first event says where to post. The session ends with it.
-func (s *session) connectSSE(ctx context.Context) error {
+func (s *Session) connectSSE(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.kill)()
-	response, err := s.client.do(s.alive, getEvents(s.header, ""))
+	response, err := s.client.do(s.alive, getEvents(s.lastHeader(), ""))
 	if err != nil {
 		return err
 	}
@@ -107,7 +114,7 @@ func (s *session) connectSSE(ctx context.Context) error {
 	s.stream = shared
 	go func() {
 		s.dispatchAll(events)
-		s.client.sessions.retire(s)
+		s.lose()
 		close(shared.ended)
 	}()
 	return nil

@@ -1,4 +1,4 @@
-package gateway
+package history
 
 import (
 	"context"
@@ -41,10 +41,10 @@ func TestInformersWatchAgainSoonAfterALongOutage(t *testing.T) {
 					},
 				}, &corev1.Secret{}, 0, nil).RunWithContext(t.Context())
 
-				if time.Sleep(outage - time.Millisecond); informers.watching() {
+				if time.Sleep(outage - time.Millisecond); informers.Watching() {
 					t.Error("watching during the outage")
 				}
-				if time.Sleep(2*reconnectEvery + time.Millisecond); !informers.watching() {
+				if time.Sleep(2*reconnectEvery + time.Millisecond); !informers.Watching() {
 					t.Error("not watching after the outage")
 				}
 			})

@@ -1,10 +1,8 @@
 package approval
 
 import (
-	"context"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"strconv"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -20,31 +18,35 @@ import (
 // maxStoredBytes keeps what is written to one object well inside etcd's limit of 1.5 MiB and a ConfigMap's of 1 MiB.
 const maxStoredBytes = 1000 << 10
 
-// ErrChanged is Recheck's error when the live server defines the tool differently, or the binding is another of the
-// same name. It expires the request.
-var ErrChanged = errors.New("the tool or its binding has changed")
-
-// Call is one gated call, with the steps that only the gateway can take for it.
+// Call is one gated call.
 type Call struct {
 	Binding *v1alpha1.ToolBinding
-	// Verdict has a Gate.
 	Verdict binding.Verdict
 	Caller  binding.Caller
-
-	// Peek refuses if no budget is left. It charges nothing.
-	Peek func(context.Context) *mcp.Refusal
-	// Recheck checks the caller and the call again, against the live binding and the live server's definition of the
-	// tool. Any error but ErrChanged leaves the approval unspent.
-	Recheck func(context.Context) (binding.Verdict, error)
-	// Charge and Send may run after Hold has returned, so they must not touch the agent's connection.
-	Charge func(context.Context, binding.Verdict) (refund func(), refusal *mcp.Refusal)
-	// Send sends once. Its error is the server's *mcp.Error or an *mcp.Refusal; any other counts as OutcomeUnknown.
-	Send func(ctx context.Context, verdict binding.Verdict, idempotencyKey string) (rawjson.Node, error)
+	// Conversation is the zero value if the server is Stateless.
+	Conversation v1alpha1.Conversation
 }
 
-// describe returns what a request must say for the verdict to be sent under it. The digest is keyed, because it covers
+// belongsTo reports whether a request for an identical call is this call's too. Another conversation's is only if
+// neither had called the server before, since the two would else be asking for the same thing in different states.
+func (c *Call) belongsTo(r *v1alpha1.ApprovalRequest) bool {
+	theirs := r.Spec.Request.Conversation
+	if r.Status.Execution != nil {
+		theirs = r.Status.Execution.Conversation
+	}
+	return theirs.ID == "" || theirs.ID == c.Conversation.ID || theirs.Session == "" && c.Conversation.Session == ""
+}
+
+// LostSessionOf reports whether a request of this call's was asked for in a session that it no longer has.
+func (c *Call) LostSessionOf(r *v1alpha1.ApprovalRequest) bool {
+	asked := r.Spec.Request.Conversation.Session
+	return asked != "" && asked != c.Conversation.Session
+}
+
+// describe returns what a request must say for the call to be sent under it. The digest is keyed, because it covers
 // secrets that a run token carries.
-func (c *Call) describe(keys *seal.Keyring, verdict binding.Verdict, ownerGate bool) v1alpha1.Call {
+func (c *Call) describe(keys *seal.Keyring, ownerGate bool) v1alpha1.Call {
+	verdict := &c.Verdict
 	tool, server := verdict.Tool, verdict.Tool.Server.Object
 	call := v1alpha1.Call{
 		Binding:     c.Binding.Name,
@@ -71,7 +73,14 @@ func (c *Call) describe(keys *seal.Keyring, verdict binding.Verdict, ownerGate b
 	return call
 }
 
-// Destination is a digest of a server and of where its calls go. A namesake at the same address is another server.
+// KeyringID names the key that call digests are made with. Rotation does not change it.
+func KeyringID(keys *seal.Keyring) string {
+	id := keys.MAC("approval-keyring-v1")
+	return hex.EncodeToString(id[:8])
+}
+
+// Destination is a digest of where a server's calls go. The UID is included so that a deleted and re-created server does
+// not inherit approvals.
 func Destination(server *v1alpha1.MCPServer) string {
 	return catalog.Sum([]byte(string(server.UID) + " " + binding.Destination(server)))
 }
@@ -80,10 +89,11 @@ func Destination(server *v1alpha1.MCPServer) string {
 // clipping would make two callers one.
 func Name(name string) string { return text.Line(name, 4096) }
 
-// says reports whether a request shows its approver exactly the described call.
-func says(r *v1alpha1.ApprovalRequest, described v1alpha1.Call) bool {
+// shows reports whether a request shows its approver exactly the described call.
+func shows(r *v1alpha1.ApprovalRequest, described v1alpha1.Call) bool {
 	shown := r.Spec.Request
-	described.Reason, described.Previous, described.ExpiresAt = shown.Reason, shown.Previous, shown.ExpiresAt
+	described.Reason, described.Previous, described.MayHaveRun, described.ExpiresAt = shown.Reason, shown.Previous, shown.MayHaveRun, shown.ExpiresAt
+	described.Keyring, described.Epoch, described.Conversation = shown.Keyring, shown.Epoch, shown.Conversation
 	return shown == described
 }
 

@@ -1,4 +1,4 @@
-package gateway
+package history
 
 import (
 	"context"
@@ -23,29 +23,78 @@ import (
 // reconnectEvery is lengthened at random by up to as much again.
 const reconnectEvery = time.Second
 
-// Informers brings a cache's informers back soon after an outage, and knows whether each has its watch open. An API
-// server that answers again does not yet mean that the routes are current.
+// Informers keeps a process's watches in step with the cluster. It brings them back soon after an outage, makes them
+// list again after a gap, and knows whether each is open.
 type Informers struct {
-	blind atomic.Int64
+	closed atomic.Int64
+
+	mu sync.Mutex
+	// current ends at the next Relist.
+	current context.Context
+	end     context.CancelFunc
 }
 
 // New is the cache's option NewInformer.
 func (all *Informers) New(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-	inner := toolscache.ToListerWatcherWithContext(source)
-	all.blind.Add(1)
-	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+	return toolscache.NewSharedIndexInformer(all.Wrap(source), kind, resync, indexers)
+}
+
+// Wrap returns the source for one reflector.
+func (all *Informers) Wrap(source toolscache.ListerWatcher) *toolscache.ListWatch {
+	inner, listed := toolscache.ToListerWatcherWithContext(source), all.untilRelist()
+	all.closed.Add(1)
+	return &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return throughOutage(ctx, options, inner.ListWithContext)
+			current := all.untilRelist()
+			if current != listed {
+				options.ResourceVersion, options.ResourceVersionMatch = "", ""
+			}
+			list, err := throughOutage(ctx, options, inner.ListWithContext)
+			if err == nil {
+				listed = current
+			}
+			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			current := all.untilRelist()
+			if current != listed && options.SendInitialEvents == nil {
+				return nil, apierrors.NewResourceExpired("the cluster's history has a gap")
+			} else if current != listed {
+				options.ResourceVersion = ""
+			}
 			opened, err := throughOutage(ctx, options, inner.WatchWithContext)
 			if err != nil {
 				return nil, err
 			}
-			all.blind.Add(-1)
-			return &countedWatch{opened, sync.OnceFunc(func() { all.blind.Add(1) })}, nil
+			listed = current
+			all.closed.Add(-1)
+			forget := context.AfterFunc(current, opened.Stop)
+			return &countedWatch{opened, sync.OnceFunc(func() {
+				forget()
+				all.closed.Add(1)
+			})}, nil
 		},
-	}, kind, resync, indexers)
+	}
+}
+
+// Relist makes every informer read its objects anew. After a restore a watch would wait, with no error, for a version
+// that the cluster has yet to reach again, and miss all that happens until then.
+func (all *Informers) Relist() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.end != nil {
+		all.end()
+	}
+	all.current, all.end = nil, nil
+}
+
+func (all *Informers) untilRelist() context.Context {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.current == nil {
+		all.current, all.end = context.WithCancel(context.Background())
+	}
+	return all.current
 }
 
 // throughOutage repeats a request while the API server is away. An informer that saw those failures would back off for
@@ -71,7 +120,8 @@ func isOutage(err error) bool {
 	return unreachable
 }
 
-func (all *Informers) watching() bool { return all.blind.Load() == 0 }
+// Watching reports whether every watch is open. An API server that answers again does not yet mean that they are.
+func (all *Informers) Watching() bool { return all.closed.Load() == 0 }
 
 // countedWatch relies on an informer stopping each watch, however it ended.
 type countedWatch struct {

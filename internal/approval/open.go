@@ -1,0 +1,177 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"toolbind.dev/toolbind/api/v1alpha1"
+	"toolbind.dev/toolbind/internal/history"
+	"toolbind.dev/toolbind/internal/text"
+)
+
+// gapWarning starts the reason of a request, so that it is shown wherever a request is.
+const gapWarning = "WARNING: this call may already have run. The cluster's history has a gap, as after a restore of etcd; " +
+	"check the server or the audit log before you approve. "
+
+// Join returns a ticket for a call, which has the request that answers the call if there is one. Close it when done.
+func (b *Broker) Join(ctx context.Context, call *Call) (*Ticket, error) {
+	keys := b.Keys()
+	if keys == nil {
+		return nil, errors.New("the operator has not made the keyring yet")
+	}
+	hold := call.Binding.Spec.Approvals.HoldTime()
+	t := &Ticket{
+		broker: b, call: call, described: call.describe(keys, call.Verdict.Gate.Owner),
+		holdUntil: b.Clock.Now().Add(hold), ClaimBy: time.Now().Add(max(hold, minClaimTime)),
+	}
+	if err := checkSize(t.described.Arguments); err != nil {
+		return nil, err
+	}
+	if err := b.pace(ctx, call.Binding); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	var list v1alpha1.ApprovalRequestList
+	if err := b.Client.List(ctx, &list, client.InNamespace(call.Binding.Namespace),
+		client.MatchingFields{"spec.request.callDigest": t.described.CallDigest}); err != nil {
+		return nil, fmt.Errorf("listing requests: %w", err)
+	}
+	prefix := namePrefix(t.described)
+	last, highest := newest(list.Items, prefix, func(*v1alpha1.ApprovalRequest) bool { return true })
+	t.nextNumber = highest + 1
+	if own, _ := newest(list.Items, prefix, call.belongsTo); own != nil {
+		current, err := b.stillAnswers(ctx, own, &call.Binding.Spec.Approvals)
+		if err != nil {
+			return nil, err
+		}
+		if last = own; current {
+			t.follow(own)
+			return t, nil
+		}
+	}
+	if last != nil {
+		t.described.Previous = &v1alpha1.PreviousRequest{Name: last.Name, Phase: PhaseAt(last, b.Clock.Now()), Reason: Reason(last)}
+		// The warning stands until a request that had it is spent.
+		t.described.MayHaveRun = Reason(last) == v1alpha1.EndHistoryGap || last.Spec.Request.MayHaveRun && last.Status.Claim == nil
+		t.previousEpoch = last.Spec.Request.Epoch
+	}
+	return t, nil
+}
+
+// stillAnswers reports whether an identical call belongs to a request, or is a new call that needs a new approval.
+func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, settings *v1alpha1.Approvals) (bool, error) {
+	if !answers(r, settings, b.Clock.Now()) {
+		return false, nil
+	}
+	if r.Status.Claim == nil || r.Status.DeliveredAt == nil {
+		return true, nil
+	}
+	// After on, off, a third call of on must not be answered with the first one's result.
+	if b.tracker.any(r.BindingKey(), func(other *v1alpha1.ApprovalRequest) bool { return sentAfter(other, r) }) {
+		return false, nil
+	}
+	call := &r.Spec.Request
+	// The watch may have yet to hear of that second call. Pages keep a busy caller's requests out of memory.
+	for page := (v1alpha1.ApprovalRequestList{}); ; {
+		next := client.Continue(page.Continue)
+		page = v1alpha1.ApprovalRequestList{}
+		if err := b.Client.List(ctx, &page, client.InNamespace(r.Namespace), client.Limit(100), next, client.MatchingFields{
+			"spec.request.binding": call.Binding, "spec.request.server": call.Server, "spec.request.user": call.User, "spec.request.run": call.Run,
+		}); err != nil {
+			return false, fmt.Errorf("listing the caller's requests: %w", err)
+		}
+		for i := range page.Items {
+			if sentAfter(&page.Items[i], r) {
+				return false, nil
+			}
+		}
+		if page.Continue == "" {
+			return true, nil
+		}
+	}
+}
+
+// Open creates the request for a ticket that has none.
+func (t *Ticket) Open(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	b := t.broker
+	epoch, err := b.Mark.Check(ctx)
+	if err != nil {
+		return err
+	}
+	// Every replica picks the same name, so Create decides between identical calls.
+	for number := t.nextNumber; ; number++ {
+		r := t.newRequest(number, epoch)
+		err := b.create(ctx, r)
+		if apierrors.IsAlreadyExists(err) {
+			key := client.ObjectKeyFromObject(r)
+			r = &v1alpha1.ApprovalRequest{}
+			err = b.Client.Get(ctx, key, r)
+		}
+		if err != nil {
+			return fmt.Errorf("creating a request: %w", err)
+		}
+		if r.Spec.Request.CallDigest == t.described.CallDigest && t.call.belongsTo(r) {
+			t.follow(r)
+			return nil
+		}
+	}
+}
+
+func (t *Ticket) newRequest(number int, epoch history.Epoch) *v1alpha1.ApprovalRequest {
+	call, through, now := t.described, t.call.Binding, t.broker.Clock.Now()
+	expireAfter := through.Spec.Approvals.ExpireTime()
+	call.Epoch, call.Conversation, call.Keyring = epoch.Number, t.call.Conversation, KeyringID(t.broker.Keys())
+	call.ExpiresAt = wholeSecond(now.Add(expireAfter))
+	// A request that was made after a snapshot leaves no trace, so its caller's retry looks like a first call.
+	if epoch.Number > t.previousEpoch && now.Sub(epoch.Began) < expireAfter {
+		call.MayHaveRun = true
+	}
+	if call.Reason = t.call.Verdict.Gate.Reason; call.MayHaveRun {
+		call.Reason = strings.TrimSpace(gapWarning + call.Reason)
+	}
+	call.Reason = text.Line(call.Reason, 2048)
+	return &v1alpha1.ApprovalRequest{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: through.Namespace, Name: namePrefix(call) + strconv.Itoa(number), OwnerReferences: v1alpha1.OwnedBy("ToolBinding", through),
+		},
+		Spec: v1alpha1.ApprovalRequestSpec{Request: call},
+	}
+}
+
+func (b *Broker) create(ctx context.Context, r *v1alpha1.ApprovalRequest) error {
+	cancel, err := b.tracker.reserve(r, b.Clock.Now())
+	if err != nil {
+		return err
+	}
+	if err = b.Client.Create(ctx, r); err != nil {
+		cancel()
+	}
+	return err
+}
+
+func namePrefix(call v1alpha1.Call) string {
+	return strings.TrimRight(call.Binding[:min(len(call.Binding), 30)], ".-") + "-" + call.CallDigest[:10] + "-"
+}
+
+// newest returns the request with the highest number of those that fit, or nil and -1.
+func newest(requests []v1alpha1.ApprovalRequest, prefix string, fits func(*v1alpha1.ApprovalRequest) bool) (last *v1alpha1.ApprovalRequest, highest int) {
+	highest = -1
+	for i := range requests {
+		suffix, named := strings.CutPrefix(requests[i].Name, prefix)
+		if n, err := strconv.ParseInt(suffix, 10, 32); named && err == nil && int(n) > highest && fits(&requests[i]) {
+			last, highest = &requests[i], int(n)
+		}
+	}
+	return last, highest
+}

@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+
+	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/peer"
+	"toolbind.dev/toolbind/internal/rawjson"
+)
+
+type forwardedKey struct{}
+
+// Forwarded marks the context of a request that came from another replica, and so must be served here.
+func Forwarded(ctx context.Context) context.Context {
+	return context.WithValue(ctx, forwardedKey{}, true)
+}
+
+// servedElsewhere passes the request to the replica that holds its state, which authenticates the agent anew. It is
+// false if that replica is this one, or is gone.
+func (v *visit) servedElsewhere(home string, id rawjson.Node) bool {
+	if home == v.home || v.request.Context().Value(forwardedKey{}) != nil {
+		return false
+	}
+	var failure error
+	proxy := httputil.ReverseProxy{
+		Transport: v.Peers.To(peer.Name(home)),
+		Rewrite: func(hop *httputil.ProxyRequest) {
+			// With GetBody, HTTP/2 sends again a request that a replica declined unread while shutting down.
+			hop.Out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(v.body)), nil }
+			hop.Out.Body, _ = hop.Out.GetBody()
+			hop.Out.ContentLength, hop.Out.TransferEncoding = int64(len(v.body)), nil
+			if len(v.body) == 0 {
+				hop.Out.Body = nil
+			}
+		},
+		ModifyResponse: func(response *http.Response) error {
+			if v.request.Method == http.MethodGet {
+				body := response.Body
+				response.Body = &forwardedStream{body, context.AfterFunc(v.Draining, func() { _ = body.Close() })}
+			}
+			return nil
+		},
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
+		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+	if proxy.ServeHTTP(v.w, v.request); errors.Is(failure, peer.ErrGone) {
+		return false
+	} else if failure != nil {
+		v.reject(http.StatusBadGateway, id, mcp.Errorf(mcp.CodeInternal, "%s: the gateway replica that had this request was lost; it may have run", mcp.OutcomeUnknown))
+	}
+	return true
+}
+
+// forwardedStream has no end of its own. Whatever stops it, the agent sees it end cleanly, and opens another.
+type forwardedStream struct {
+	io.ReadCloser
+	release func() bool
+}
+
+func (f *forwardedStream) Read(p []byte) (int, error) {
+	n, err := f.ReadCloser.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (f *forwardedStream) Close() error {
+	f.release()
+	return f.ReadCloser.Close()
+}
