@@ -103,3 +103,9 @@ func TestNothingIsDeletedWhileItAnswersCalls(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnforeseenErrorMayHaveRun(t *testing.T) {
+	if phase, _ := resultOf(rawjson.Node{}, os.ErrDeadlineExceeded).ending(); phase != v1alpha1.PhaseOutcomeUnknown {
+		t.Errorf("the request ends as %s", phase)
+	}
+}

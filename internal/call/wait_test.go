@@ -1,4 +1,4 @@
-package approval_test
+package call_test
 
 import (
 	"testing"
@@ -31,11 +31,11 @@ func TestWaitTellsOfTheDecisionAndSpendsNothing(t *testing.T) {
 func TestOnlyItsCallerSeesOrWithdrawsARequest(t *testing.T) {
 	d := newDesk(t)
 	name := d.a.ask(d.call(won)).Approval
-	for _, edit := range []func(*approval.Call){
-		func(c *approval.Call) { c.Caller.Subject = "other" },
-		func(c *approval.Call) { c.Caller.User = "operator-B" },
-		func(c *approval.Call) { c.Caller.Run = "" },
-		func(c *approval.Call) { c.Binding.UID = "other" },
+	for _, edit := range []func(*attempt){
+		func(c *attempt) { c.Caller.Subject = "other" },
+		func(c *attempt) { c.Caller.User = "operator-B" },
+		func(c *attempt) { c.Caller.Run = "" },
+		func(c *attempt) { c.Binding.UID = "other" },
 	} {
 		other := d.call(won, edit)
 		d.Expect(d.b.Wait(d.ctx, other.Binding, other.Caller, name, 0)).Error().To(MatchError(approval.ErrNotFound))
