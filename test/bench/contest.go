@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -55,6 +56,17 @@ func (t traffic) measure(ctx context.Context, b *bench) error {
 	}
 	if gateway.endpoint, gateway.exchanges, err = t.bind(ctx, b, upstream, http); err != nil {
 		return err
+	}
+	if t.otherReplica {
+		other, err := b.stack.NewGateway("other")
+		if err != nil {
+			return err
+		}
+		defer other.Kill()
+		if err := errors.Join(echoes(ctx, gateway.endpoint, "echo"), other.Start(ctx)); err != nil {
+			return err
+		}
+		gateway.endpoint, gateway.pids = gateway.endpoint.Via(other), append(gateway.pids, other.PID())
 	}
 	if t.slowNeighbour {
 		for s, slow := range map[*side]string{&baseline: "slow", &gateway: "s1_slow"} {

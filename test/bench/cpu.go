@@ -32,6 +32,8 @@ type traffic struct {
 	token func(context.Context, *bench, stack.Agent) (string, error)
 
 	tls, bridge, slowNeighbour, local bool
+	// otherReplica sends the calls to a second gateway, once the first holds their conversation.
+	otherReplica bool
 }
 
 func text(content string) string { return `{"text":"` + content + `"}` }
@@ -85,6 +87,7 @@ func cpuRows() []row {
 		{name: "slow-neighbour", work: "100 B, beside 256 calls that take 500 ms each", slowNeighbour: true},
 		{name: "serviceaccount", work: "100 B, ServiceAccount token", spec: "credential: {}, subjects: [{kind: ServiceAccount, name: bench}]", token: serviceAccountToken},
 		{name: "oidc", work: "100 B, OIDC token", spec: "credential: {}, subjects: [{kind: User, name: bench}]", token: oidcToken},
+		{name: "other-replica", work: "100 B at the replica that does not hold the conversation; both together", agent: newRevision, otherReplica: true, target: atMost(2.5)},
 		{name: "session-per-call", work: "100 B, a session for each call", sessionPerCall: true},
 		{
 			name: "resource", work: "`resources/read`", entry: `resources: ["echo://deals/*"]`,

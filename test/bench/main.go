@@ -37,7 +37,7 @@ type row struct {
 
 func allRows() []row {
 	return slices.Concat(cpuRows(), []row{
-		{"memory/8MiB", largeResult}, {"memory/held", heldCalls},
+		{"memory/8MiB", largeResult}, {"memory/held", heldCalls}, {"memory/conversations", idleConversations},
 		{"api/budget", budgetedCalls}, {"api/approve", approvalLatency}, {"api/edit", editLatency}, {"api/revoke", revocationLatency},
 		{"scale/fleet", fleets}, {"scale/drift", sharedDrift},
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -87,6 +88,58 @@ func heldCalls(ctx context.Context, b *bench) error {
 		samples{(after - before) / 1024 / float64(count)}, "KiB", atMost(64))
 	b.report("API requests meanwhile; the heartbeat is one in 2 s", fmt.Sprintf("in %s", quietFor), samples{reads + writes}, "requests", atMost(quietFor.Seconds()/2+1))
 	return nil
+}
+
+// idleConversations opens a run for each, over as many bindings as keep them under the cap. The collector lets garbage
+// gather, which resident memory would count, so this takes the live heap and the stacks.
+func idleConversations(ctx context.Context, b *bench) error {
+	const bindings = 4
+	var agents []stack.Agent
+	for i := range bindings {
+		agent, err := b.bind(ctx, fmt.Sprintf("runs-%d", i), "tools: [{name: echo}]", "")
+		if err != nil {
+			return err
+		}
+		agents = append(agents, agent)
+	}
+	gateway, count := b.stack.Gateways[0], b.scaled(10_000)
+	before, err := liveMemory(ctx, gateway, agents[0])
+	if err != nil {
+		return err
+	}
+	var calls errgroup.Group
+	calls.SetLimit(usualConnections)
+	for i := range count {
+		calls.Go(func() error {
+			return echoes(ctx, agents[i%bindings].With("Toolbind-Run", fmt.Sprint("run-", i)), "echo")
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		return err
+	}
+	_, writes, writesErr := apiRequests(ctx, quietFor, gateway)
+	after, err := liveMemory(ctx, gateway, agents[0])
+	if err := errors.Join(writesErr, err); err != nil {
+		return err
+	}
+	b.report(fmt.Sprintf("Memory for each of %d conversations", count), fmt.Sprintf("from %.0f to %.0f MiB", before/mebibyte, after/mebibyte),
+		samples{(after - before) / 1024 / float64(count)}, "KiB", atMost(16))
+	b.report("API writes while they are idle; the history mark is one in 2 s", fmt.Sprintf("in %s", quietFor), samples{writes}, "writes", atMost(quietFor.Seconds()/2+1))
+	return nil
+}
+
+// liveMemory makes calls until the gateway has collected its garbage.
+func liveMemory(ctx context.Context, gateway *stack.Process, agent stack.Agent) (float64, error) {
+	const collections = "go_gc_cycles_total_gc_cycles_total"
+	first, err := gateway.Metric(ctx, collections)
+	for now := first; err == nil && now < first+2; {
+		_, callErr := agent.Call(ctx, "echo", text(strings.Repeat("x", mebibyte)))
+		now, err = gateway.Metric(ctx, collections)
+		err = errors.Join(err, callErr)
+	}
+	heap, heapErr := gateway.Metric(ctx, "go_gc_heap_live_bytes")
+	stacks, stacksErr := gateway.Metric(ctx, "go_memstats_stack_inuse_bytes")
+	return heap + stacks, errors.Join(err, heapErr, stacksErr)
 }
 
 // held checks that the gateway holds some number of calls, and that the operator sees a request for each.

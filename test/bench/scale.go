@@ -41,7 +41,7 @@ func fleets(ctx context.Context, b *bench) error {
 		samples{full.ready}, samples{full.created}, "s", atMost(3))
 	b.report("The operator's peak memory", "", samples{full.operator}, "MiB", atMost(256))
 	b.report("The gateway's peak memory, with every binding in use", "", samples{full.gateway}, "MiB", atMost(256))
-	b.report("API writes once settled", fmt.Sprintf("in %s", quietFor), samples{full.writes}, "writes", atMost(0))
+	b.report("API writes once settled; the history mark is one in 2 s", fmt.Sprintf("in %s", quietFor), samples{full.writes}, "writes", atMost(quietFor.Seconds()/2+1))
 	b.report("Bindings that the gateway compiles for one edit", "", samples{full.compilations}, "bindings", atMost(1))
 	b.report("From starting a gateway to its first answer", fmt.Sprintf("%s s at a tenth", number(tenth.restarted)), samples{full.restarted}, "s", target{})
 	b.compare("Time to Ready, against a tenth of the size", samples{full.ready}, samples{tenth.ready}, "s", atMost(10))
