@@ -212,6 +212,11 @@ type PreviousRequest struct {
 	Reason EndReason `json:"reason,omitempty"`
 }
 
+// Ran reports whether the server is known to have got the earlier call.
+func (p *PreviousRequest) Ran() bool {
+	return p.Phase == PhaseSucceeded || p.Phase == PhaseFailed && p.Reason != EndNotSent
+}
+
 // Phase is a step in a request's life.
 // +kubebuilder:validation:Enum=Pending;Approved;Denied;Expired;Executing;Succeeded;Failed;OutcomeUnknown
 type Phase string
@@ -323,7 +328,13 @@ type Execution struct {
 	// ClaimedAt is startedAt to the microsecond, which orders calls that follow each other closely.
 	ClaimedAt metav1.MicroTime `json:"claimedAt"`
 
-	// Conversation is the one that spent the approval. Absent, the server's sessionPolicy is Stateless.
+	// Conversation is the one that spent the approval, as it stood before the call. Absent, the server's sessionPolicy is
+	// Stateless.
 	// +optional
 	Conversation Conversation `json:"conversation,omitzero"`
+
+	// Session names the session in which the call is sent. Absent, the server keeps none.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Session string `json:"session,omitempty"`
 }

@@ -17,6 +17,8 @@ type Answer struct {
 	// Request has no arguments, and must not be changed.
 	Request *v1alpha1.ApprovalRequest
 	Replay  bool
+	// otherSession is true if the call ran in a session other than the one that its agent now has.
+	otherSession bool
 }
 
 // Outcome returns the answer's outcome for the audit log.
@@ -40,6 +42,9 @@ func (a *Answer) Render() (rawjson.Node, error) {
 		note += fmt.Sprintf(" This is a replay of an identical call's result from %s. Nothing was sent again, and things may have changed since.",
 			claimedAt(r).UTC().Format(time.RFC3339))
 	}
+	if a.otherSession && a.refusal == nil {
+		note += " It ran in another session with the server, so anything that it set up in that session is not there for your next call."
+	}
 	note = "(Approval request " + r.Name + "." + note + ")"
 
 	value := a.value
@@ -48,7 +53,7 @@ func (a *Answer) Render() (rawjson.Node, error) {
 		return rawjson.Node{}, &mcp.Error{Code: a.failure.Code, Message: a.failure.Message + " " + note, Data: a.failure.Data}
 	case a.refusal != nil:
 		value = mcp.Refuse(a.refusal.Outcome, "%s %s", a.refusal.Text, note).Result()
-	case a.Replay || r.Spec.Comment != "":
+	case a.Replay || a.otherSession || r.Spec.Comment != "":
 		value = value.With("content", rawjson.Array(append(slices.Clone(value.Get("content").Members()), mcp.TextContent(note))...))
 	}
 	value = mcp.WithMeta(value, mcp.MetaApproval, rawjson.String(r.Name))
@@ -80,10 +85,10 @@ func waiting(r *v1alpha1.ApprovalRequest, phase v1alpha1.Phase) *Answer {
 // earlierRun warns an agent that may take its new request for the old one, whose result it never got.
 func earlierRun(call *v1alpha1.Call) string {
 	switch previous := call.Previous; {
-	case previous != nil && previous.Phase == v1alpha1.PhaseSucceeded:
-		return fmt.Sprintf(" An identical call already ran, under %s; this request is to run it again.", previous.Name)
+	case previous != nil && previous.Ran():
+		return fmt.Sprintf(" An identical call already ran, under %s; this one would run it again.", previous.Name)
 	case previous != nil && previous.Phase == v1alpha1.PhaseOutcomeUnknown, call.MayHaveRun:
-		return " An identical call may have run earlier; this request is to run it again."
+		return " An identical call may have run earlier; this one would run it again."
 	default:
 		return ""
 	}

@@ -56,7 +56,7 @@ func (t *Ticket) Claim(ctx context.Context, live *Call) (*Claim, error) {
 	c := &Claim{broker: b, watch: b.tracker.follow(r), request: r, stored: v1alpha1.Claim{
 		Nonce: rand.Text(), Gateway: b.Replica, SendBy: sendBy, ResultBy: wholeSecond(sendBy.Add(live.Verdict.Tool.Timeout + clockSkew)),
 	}}
-	return c.settle(ctx, live.Conversation)
+	return c.settle(ctx, v1alpha1.Execution{Conversation: live.Conversation, Session: live.Session})
 }
 
 // ownerGate says whose gate the approval was for. If the gate has been lifted since, it still was.
@@ -86,14 +86,14 @@ func (b *Broker) spendable(r *v1alpha1.ApprovalRequest) bool {
 }
 
 // settle writes the claim apart from the waiter, who is answered if the API is slow to say whether it landed.
-func (c *Claim) settle(waiter context.Context, conversation v1alpha1.Conversation) (*Claim, error) {
+func (c *Claim) settle(waiter context.Context, execution v1alpha1.Execution) (*Claim, error) {
 	type verdict struct {
 		won bool
 		err error
 	}
 	settled, gaveUp := make(chan verdict), make(chan struct{})
 	go func() {
-		won, err := c.write(waiter, conversation)
+		won, err := c.write(waiter, execution)
 		if won {
 			c.started = time.Now()
 			c.watch.change(func(v *view) { v.executing = true })
@@ -122,7 +122,7 @@ func (c *Claim) settle(waiter context.Context, conversation v1alpha1.Conversatio
 
 // write reports whether the stored claim is this one. A write that failed may have landed, and a request that is
 // Executing may be another replica's: only the nonce tells. Nothing more is written once the waiter has gone.
-func (c *Claim) write(waiter context.Context, conversation v1alpha1.Conversation) (bool, error) {
+func (c *Claim) write(waiter context.Context, execution v1alpha1.Execution) (bool, error) {
 	b, ctx, r := c.broker, context.WithoutCancel(waiter), c.request
 	var failure error
 	for r.Status.Claim == nil {
@@ -132,7 +132,7 @@ func (c *Claim) write(waiter context.Context, conversation v1alpha1.Conversation
 		claimed, err := b.swap(ctx, c.watch, r, func(r *v1alpha1.ApprovalRequest) {
 			now := b.Clock.Now()
 			r.Status.Phase, r.Status.Claim, r.Status.StartedAt = v1alpha1.PhaseExecuting, &c.stored, &metav1.Time{Time: now}
-			r.Status.Execution = &v1alpha1.Execution{ClaimedAt: metav1.NewMicroTime(now), Conversation: conversation}
+			r.Status.Execution, execution.ClaimedAt = &execution, metav1.NewMicroTime(now)
 		})
 		if err != nil {
 			if !apierrors.IsConflict(err) {

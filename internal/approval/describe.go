@@ -25,6 +25,8 @@ type Call struct {
 	Caller  binding.Caller
 	// Conversation is the zero value if the server is Stateless.
 	Conversation v1alpha1.Conversation
+	// Session is the one that the call will be sent in. Only a call that is about to claim has it.
+	Session string
 }
 
 // belongsTo reports whether a request for an identical call is this call's too. Another conversation's is only if
@@ -41,6 +43,13 @@ func (c *Call) belongsTo(r *v1alpha1.ApprovalRequest) bool {
 func (c *Call) LostSessionOf(r *v1alpha1.ApprovalRequest) bool {
 	asked := r.Spec.Request.Conversation.Session
 	return asked != "" && asked != c.Conversation.Session
+}
+
+// ranInLostSession reports whether this conversation has spent a request in a session that it no longer has.
+func (c *Call) ranInLostSession(r *v1alpha1.ApprovalRequest) bool {
+	ran := r.Status.Execution
+	return ran != nil && ran.Session != "" && ran.Conversation.ID == c.Conversation.ID && ran.Session != c.Conversation.Session &&
+		r.Status.Phase.Final() && Reason(r) != v1alpha1.EndNotSent
 }
 
 // describe returns what a request must say for the call to be sent under it. The digest is keyed, because it covers

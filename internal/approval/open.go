@@ -14,6 +14,7 @@ import (
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/history"
+	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/text"
 )
 
@@ -49,12 +50,13 @@ func (b *Broker) Join(ctx context.Context, call *Call) (*Ticket, error) {
 	last, highest := newest(list.Items, prefix, func(*v1alpha1.ApprovalRequest) bool { return true })
 	t.nextNumber = highest + 1
 	if own, _ := newest(list.Items, prefix, call.belongsTo); own != nil {
-		current, err := b.stillAnswers(ctx, own, &call.Binding.Spec.Approvals)
+		current, err := b.stillAnswers(ctx, own, call)
 		if err != nil {
 			return nil, err
 		}
 		if last = own; current {
 			t.follow(own)
+			t.sessionGone = call.ranInLostSession(own)
 			return t, nil
 		}
 	}
@@ -68,24 +70,25 @@ func (b *Broker) Join(ctx context.Context, call *Call) (*Ticket, error) {
 }
 
 // stillAnswers reports whether an identical call belongs to a request, or is a new call that needs a new approval.
-func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, settings *v1alpha1.Approvals) (bool, error) {
-	if !answers(r, settings, b.Clock.Now()) {
+func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, call *Call) (bool, error) {
+	if !answers(r, &call.Binding.Spec.Approvals, b.Clock.Now()) {
 		return false, nil
 	}
 	if r.Status.Claim == nil || r.Status.DeliveredAt == nil {
 		return true, nil
 	}
-	// After on, off, a third call of on must not be answered with the first one's result.
-	if b.tracker.any(r.BindingKey(), func(other *v1alpha1.ApprovalRequest) bool { return sentAfter(other, r) }) {
+	// An agent that sets its lost session up again must not be told by a replay that it has. Nor must the third call of
+	// on, off, on be answered with the first one's result.
+	if call.ranInLostSession(r) || b.tracker.any(r.BindingKey(), func(other *v1alpha1.ApprovalRequest) bool { return sentAfter(other, r) }) {
 		return false, nil
 	}
-	call := &r.Spec.Request
+	shown := &r.Spec.Request
 	// The watch may have yet to hear of that second call. Pages keep a busy caller's requests out of memory.
 	for page := (v1alpha1.ApprovalRequestList{}); ; {
 		next := client.Continue(page.Continue)
 		page = v1alpha1.ApprovalRequestList{}
 		if err := b.Client.List(ctx, &page, client.InNamespace(r.Namespace), client.Limit(100), next, client.MatchingFields{
-			"spec.request.binding": call.Binding, "spec.request.server": call.Server, "spec.request.user": call.User, "spec.request.run": call.Run,
+			"spec.request.binding": shown.Binding, "spec.request.server": shown.Server, "spec.request.user": shown.User, "spec.request.run": shown.Run,
 		}); err != nil {
 			return false, fmt.Errorf("listing the caller's requests: %w", err)
 		}
@@ -130,13 +133,9 @@ func (t *Ticket) Open(ctx context.Context) error {
 
 func (t *Ticket) newRequest(number int, epoch history.Epoch) *v1alpha1.ApprovalRequest {
 	call, through, now := t.described, t.call.Binding, t.broker.Clock.Now()
-	expireAfter := through.Spec.Approvals.ExpireTime()
 	call.Epoch, call.Conversation, call.Keyring = epoch.Number, t.call.Conversation, KeyringID(t.broker.Keys())
-	call.ExpiresAt = wholeSecond(now.Add(expireAfter))
-	// A request that was made after a snapshot leaves no trace, so its caller's retry looks like a first call.
-	if epoch.Number > t.previousEpoch && now.Sub(epoch.Began) < expireAfter {
-		call.MayHaveRun = true
-	}
+	call.ExpiresAt = wholeSecond(now.Add(through.Spec.Approvals.ExpireTime()))
+	call.MayHaveRun = t.mayHaveRun(epoch)
 	if call.Reason = t.call.Verdict.Gate.Reason; call.MayHaveRun {
 		call.Reason = strings.TrimSpace(gapWarning + call.Reason)
 	}
@@ -147,6 +146,20 @@ func (t *Ticket) newRequest(number int, epoch history.Epoch) *v1alpha1.ApprovalR
 		},
 		Spec: v1alpha1.ApprovalRequestSpec{Request: call},
 	}
+}
+
+// mayHaveRun allows for a request that was made after a snapshot. That leaves no trace, so its caller's retry looks like a
+// first call.
+func (t *Ticket) mayHaveRun(epoch history.Epoch) bool {
+	return t.described.MayHaveRun ||
+		epoch.Number > t.previousEpoch && t.broker.Clock.Since(epoch.Began) < t.call.Binding.Spec.Approvals.ExpireTime()
+}
+
+// Decline returns the refusal of a call for which no request is opened, with a warning if an identical one may have run.
+func (t *Ticket) Decline(refusal *mcp.Refusal) *mcp.Refusal {
+	call := t.described
+	call.MayHaveRun = t.mayHaveRun(t.broker.Mark.Known())
+	return mcp.Refuse(refusal.Outcome, "%s%s", refusal.Text, earlierRun(&call))
 }
 
 func (b *Broker) create(ctx context.Context, r *v1alpha1.ApprovalRequest) error {

@@ -26,6 +26,8 @@ type Ticket struct {
 
 	watch   *watch
 	hasTurn bool
+	// sessionGone is true if the call had run, in a session since lost, when the ticket joined.
+	sessionGone bool
 }
 
 func (t *Ticket) follow(r *v1alpha1.ApprovalRequest) {
@@ -67,7 +69,10 @@ func (t *Ticket) Await(ctx context.Context) *Answer {
 			return waiting(v.request, phase)
 		case v.executing:
 		case v.result != nil || phase.Final():
-			return b.deliver(ctx, t.watch, &t.call.Binding.Spec.Approvals)
+			answer := b.deliver(ctx, t.watch, &t.call.Binding.Spec.Approvals)
+			ran := answer.Request.Status.Execution
+			answer.otherSession = t.sessionGone || ran != nil && ran.Session != "" && ran.Conversation.ID != t.call.Conversation.ID
+			return answer
 		case v.deleted:
 			return deleted(v.request)
 		case phase == v1alpha1.PhaseApproved && time.Now().Before(t.ClaimBy) && !b.drained():

@@ -120,10 +120,10 @@ func (p *Path) join(r *Request, verdict binding.Verdict, w *wait) error {
 	}
 	if standing.Lost { // even if another call takes the news first, this one was made in ignorance of it
 		loss, _ := errors.AsType[*conversation.Loss](p.Conversations.TakeLoss(w.ctx, &talk))
-		return sessionLost(verdict.Tool.Server, loss)
+		return w.Decline(sessionLost(verdict.Tool.Server, loss))
 	}
 	if refusal := p.Budgets.Peek(w.ctx, r.Table.Binding, verdict.Tool, r.Identity.Caller); refusal != nil {
-		return refusal
+		return w.Decline(refusal)
 	}
 	return w.Open(w.ctx)
 }
@@ -145,7 +145,8 @@ func (p *Path) claim(r *Request, w *wait) (permit, error) {
 	}
 	granted.wait = w
 	granted.claim, err = w.Claim(ctx, &approval.Call{
-		Binding: granted.table.Binding, Verdict: granted.verdict, Caller: r.Identity.Caller, Conversation: standing.Conversation,
+		Binding: granted.table.Binding, Verdict: granted.verdict, Caller: r.Identity.Caller,
+		Conversation: standing.Conversation, Session: granted.route.Session,
 	})
 	return granted, err
 }

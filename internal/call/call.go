@@ -119,5 +119,5 @@ func (r *Request) laterRound() bool { return r.Continued || r.Params.Get("reques
 
 // conversation returns the request's conversation with one of a table's servers.
 func (r *Request) conversation(table *binding.Table, server *binding.Server) conversation.Conversation {
-	return conversation.Conversation{Binding: table.Binding, Server: server.Object, Caller: r.Identity.Caller, AgentSession: r.Session}
+	return conversation.Conversation{Binding: table.Binding, Server: server.Object, Caller: r.Identity.Caller, AgentSession: r.Session, Connection: r.Connection}
 }

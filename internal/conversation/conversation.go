@@ -37,6 +37,8 @@ type Conversation struct {
 	Caller  binding.Caller
 	// AgentSession is the id of the agent's MCP session, if it has one.
 	AgentSession string
+	// Connection, if set, ends when the agent can no longer get an answer.
+	Connection context.Context
 }
 
 // ID uses names and not UIDs, so that a conversation whose binding or server is made again is told of its loss.
@@ -110,6 +112,6 @@ type Manager struct {
 func NewManager(options Options) *Manager {
 	m := &Manager{Options: options, open: map[place]int{}}
 	m.records = newDirectory(options.Leases, options.Peers.Self, m.recordChanged)
-	m.held.End = m.end
+	m.held.End = m.leave
 	return m
 }

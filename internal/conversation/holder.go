@@ -7,14 +7,9 @@ import (
 
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/mcp/upstream"
-	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/peer"
 	"toolbind.dev/toolbind/internal/pool"
 )
-
-// tellAfter holds back the news of a loss. Calls that an agent makes side by side arrive meanwhile and get it too, where
-// they would otherwise run in a blank session.
-const tellAfter = 250 * time.Millisecond
 
 // held is this replica's end of a conversation. Its record says what is true; held follows that.
 type held struct {
@@ -25,8 +20,6 @@ type held struct {
 	// name and place are those of the record that session belongs to.
 	name  string
 	place place
-	// endedBy is why the pool has let the conversation go.
-	endedBy string
 }
 
 func (h *held) acquire(ctx context.Context) error {
@@ -54,7 +47,7 @@ func (h *held) release() { <-h.lock }
 
 func (m *Manager) hold(id ID) *pool.Entry[ID, *held] {
 	return m.held.HoldOrAdd(id, func(entry *pool.Entry[ID, *held]) {
-		entry.Value = &held{id: id, lock: make(chan struct{}, 1), endedBy: lostToChange}
+		entry.Value = &held{id: id, lock: make(chan struct{}, 1)}
 	})
 }
 
@@ -73,7 +66,7 @@ func (m *Manager) runHere(ctx context.Context, j *job, gone peer.Name) (outcome,
 		case err != nil:
 			return done, err
 		case j.mustBeTold(&r):
-			return done, m.tell(ctx, j, &r)
+			return done, &Loss{Cause: r.Lost, Number: r.Losses}
 		case session == nil:
 			return done, nil
 		case j.Action == actPrepare:
@@ -85,7 +78,7 @@ func (m *Manager) runHere(ctx context.Context, j *job, gone peer.Name) (outcome,
 			return done, err
 		}
 		if j.callsTool() { // it is not sent again, even if another call has been told of the loss by now
-			_, err = m.runHere(ctx, &job{Action: actTell, ID: j.ID, Place: j.Place}, gone)
+			_, err = m.runHere(ctx, &job{Action: actAskLoss, ID: j.ID, Place: j.Place}, gone)
 			if loss, ok := errors.AsType[*Loss](err); ok {
 				return done, loss
 			}
@@ -107,6 +100,10 @@ func (m *Manager) enter(ctx context.Context, h *held, j *job, gone peer.Name) (r
 		if r, err = m.takeOver(ctx, j.ID, r); err != nil {
 			return r, nil, err
 		}
+	}
+	if j.Action == actTold || j.Action == actReadTold {
+		m.noteTold(j)
+		return record{}, nil, nil
 	}
 	if j.Action == actEnd {
 		_, err = m.follow(ctx, h, j.Place)
@@ -145,23 +142,9 @@ func (j *job) mustBeTold(r *record) bool {
 	switch {
 	case r.Lost == "":
 		return false
-	case j.Action == actTell || j.callsTool():
+	case j.Action == actAskLoss || j.callsTool():
 		return true
 	default:
 		return j.Action == actExchange && !r.ReadTold && (j.starts(mcp.MethodReadResource) || j.starts(mcp.MethodGetPrompt))
 	}
-}
-
-// tell returns the news of a loss, and notes that it was given unless the agent has left.
-func (m *Manager) tell(ctx context.Context, j *job, lost *record) error {
-	if pause.For(ctx, tellAfter) == nil {
-		m.records.note(j.ID, func(r *record) {
-			if j.Action == actExchange && !j.callsTool() {
-				r.ReadTold = r.Lost != ""
-			} else if r.Losses == lost.Losses { // a call that is slow to get here must not settle a later loss
-				r.Lost, r.ReadTold = "", false
-			}
-		})
-	}
-	return &Loss{Cause: lost.Lost}
 }

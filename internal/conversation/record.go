@@ -70,6 +70,15 @@ func (r *record) exists() bool { return r.Version != 0 }
 // empty reports whether there is nothing left to remember.
 func (r *record) empty() bool { return r.Session == "" && r.Lost == "" }
 
+// endSession leaves the news of a loss if the session has carried a call. With no cause, the agent has deleted the
+// conversation, and so is owed no news.
+func (r *record) endSession(cause string) {
+	if r.Called || cause == "" {
+		r.Lost, r.ReadTold, r.Losses = cause, false, r.Losses+1
+	}
+	r.Session, r.Destination, r.State, r.Called = "", "", nil, false
+}
+
 func leaseName(id ID) string { return leasePrefix + id.String() }
 
 func (r *record) lease(id ID) *coordinationv1.Lease {

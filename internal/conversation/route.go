@@ -38,7 +38,9 @@ const (
 	actExchange action = "exchange"
 	actLook     action = "look"
 	actPrepare  action = "prepare"
-	actTell     action = "tell"
+	actAskLoss  action = "askLoss"
+	actTold     action = "told"
+	actReadTold action = "readTold"
 	actEnd      action = "end"
 )
 
@@ -48,6 +50,8 @@ type job struct {
 	ID     ID     `json:"id"`
 	Place  place  `json:"place"`
 	Route  Route  `json:"route,omitzero"`
+	// Loss is the number of the loss that has been told.
+	Loss int `json:"loss,omitzero"`
 
 	call   *upstream.Call
 	notify mcp.Notify
@@ -70,11 +74,6 @@ func (o *outcome) standing(id ID) Standing {
 	return standing
 }
 
-// Loss is the error of a call that was not sent because its conversation's session is gone. The agent must be told.
-type Loss struct{ Cause string }
-
-func (l *Loss) Error() string { return "the session was lost: " + l.Cause }
-
 var (
 	errNoSessions = errors.New("the server issues no session ids")
 	errHolderLost = errors.New("the replica that holds the conversation did not answer")
@@ -94,7 +93,7 @@ func (m *Manager) Exchange(ctx context.Context, c *Conversation, call *upstream.
 	done, err := m.inSessionOr(ctx, c, link, job{Action: actExchange, Route: route, call: call, notify: notify}, func() (rawjson.Node, error) {
 		return link.Exchange(ctx, call, notify)
 	})
-	return done.result, err
+	return done.result, m.tell(ctx, c, err, call.Method != mcp.MethodCallTool)
 }
 
 // Prepare makes sure that the server would take a gated call, and says how the call's conversation stands.
@@ -153,12 +152,6 @@ func (m *Manager) Look(ctx context.Context, c *Conversation) (Standing, error) {
 	}
 	done, err := m.run(ctx, j)
 	return done.standing(j.ID), err
-}
-
-// TakeLoss returns the loss that a conversation has yet to be told of, as Exchange would, or nil.
-func (m *Manager) TakeLoss(ctx context.Context, c *Conversation) error {
-	_, err := m.run(ctx, &job{Action: actTell, ID: c.ID(), Place: c.place()})
-	return err
 }
 
 // End ends the session of a conversation that its agent has deleted.

@@ -68,7 +68,7 @@ func (m *Manager) openSession(ctx context.Context, h *held, j *job, r record) (r
 	}
 	r.Place, r.holder, r.Destination = j.Place, m.Peers.Self, link.Destination
 	r.Session, r.Called, r.State = rand.Text(), j.callsTool(), sealState(m.Keys(), j.ID, session.State())
-	if err = m.makeRoom(j.Place, !r.exists()); err == nil {
+	if err = m.makeRoom(ctx, j.Place, !r.exists()); err == nil {
 		r, err = m.write(ctx, j.ID, r)
 	}
 	if err != nil {
@@ -80,7 +80,7 @@ func (m *Manager) openSession(ctx context.Context, h *held, j *job, r record) (r
 }
 
 // makeRoom ends a session of the same binding, and never another's, if one more would be too many.
-func (m *Manager) makeRoom(at place, needsRecord bool) error {
+func (m *Manager) makeRoom(ctx context.Context, at place, needsRecord bool) error {
 	const fix = "so the call was not sent. Conversations are remembered for a day after they fall idle. Agents can end their MCP " +
 		"sessions with DELETE, and the server's owner can set spec.sessionPolicy: Stateless if it keeps nothing in its sessions."
 	switch ofBinding, all := m.records.count(at.Binding); {
@@ -93,7 +93,7 @@ func (m *Manager) makeRoom(at place, needsRecord bool) error {
 	m.mu.Lock()
 	full := m.open[at] >= maxOpen
 	m.mu.Unlock()
-	if full && m.evict(1, lostToCap, func(h *held, _ time.Duration) bool { return h.session != nil && h.place == at }) == 0 {
+	if full && m.endIdle(ctx, 1, lostToCap, func(h *held, _ time.Duration) bool { return h.place == at }) == 0 {
 		return mcp.Refuse(mcp.Unavailable,
 			"This binding has %d conversations at work with the server, which is the limit, so the call was not sent. Try again later.", maxOpen)
 	}
@@ -128,17 +128,13 @@ func (m *Manager) lose(h *held, cause string) record {
 	return r
 }
 
-// noteEnd takes the session out of its record, and expires the requests that were asked for in it. With no cause, the
-// agent has deleted the conversation, and so is owed no news.
+// noteEnd takes the session out of its record, and expires the requests that were asked for in it.
 func (m *Manager) noteEnd(id ID, cause string) {
 	m.records.note(id, func(r *record) {
 		if r.Called {
 			go m.Requests.SessionLost(context.Background(), v1alpha1.Conversation{ID: id.String(), Session: r.Session})
 		}
-		if r.Called || cause == "" {
-			r.Lost, r.ReadTold, r.Losses = cause, false, r.Losses+1
-		}
-		r.Session, r.Destination, r.State, r.Called = "", "", nil, false
+		r.endSession(cause)
 	})
 }
 

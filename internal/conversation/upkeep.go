@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -69,7 +70,15 @@ func (m *Manager) checkSessions(ctx context.Context) {
 	if m.Draining.Err() != nil {
 		return
 	}
-	m.evict(math.MaxInt, lostToIdle, func(h *held, idle time.Duration) bool { return idle > m.Idle || h.session == nil })
+	m.held.Evict(math.MaxInt, func(h *held, _ time.Duration) bool {
+		if !h.tryAcquire() {
+			return false
+		}
+		defer h.release()
+		return h.session == nil
+	})
+	for m.endIdle(ctx, parallelWrites, lostToIdle, func(_ *held, idle time.Duration) bool { return idle > m.Idle }) == parallelWrites {
+	}
 	for _, entry := range m.held.Entries() {
 		if h := entry.Value; h.tryAcquire() {
 			if h.session != nil {
@@ -80,29 +89,44 @@ func (m *Manager) checkSessions(ctx context.Context) {
 	}
 }
 
-// evict lets go of conversations that are eligible and have no open request.
-func (m *Manager) evict(limit int, cause string, eligible func(*held, time.Duration) bool) int {
-	return m.held.Evict(limit, func(h *held, idle time.Duration) bool {
+// endIdle ends up to limit sessions that are eligible and have no call and no open request, and returns how many. The
+// record is written first: a replica that was cut off must not end a session that another has taken over.
+func (m *Manager) endIdle(ctx context.Context, limit int, cause string, eligible func(*held, time.Duration) bool) int {
+	var ending sync.WaitGroup
+	var ended atomic.Int32
+	m.held.EachIdle(func(h *held, idle time.Duration) bool {
 		if !h.tryAcquire() {
-			return false
+			return true
 		}
-		defer h.release()
-		if !eligible(h, idle) || h.session != nil && m.Requests.Waiting(h.id.String()) {
-			return false
+		if h.session == nil || !eligible(h, idle) || m.Requests.Waiting(h.id.String()) {
+			h.release()
+			return true
 		}
-		h.endedBy = cause
-		return true
+		ending.Go(func() {
+			defer h.release()
+			r := m.records.get(h.id)
+			if m.dropUnless(h, &r); h.session != nil {
+				r.endSession(cause)
+				if r, err := m.write(ctx, h.id, r); err == nil {
+					m.dropUnless(h, &r)
+				}
+			}
+			if h.session == nil {
+				ended.Add(1)
+			}
+		})
+		limit--
+		return limit > 0
 	})
+	ending.Wait()
+	return int(ended.Load())
 }
 
-// end is called once a conversation has left the pool and has no call under way.
-func (m *Manager) end(h *held) {
+// leave is called once a conversation has left the pool and has no call under way.
+func (m *Manager) leave(h *held) {
 	_ = h.acquire(context.Background())
 	defer h.release()
-	r := m.records.get(h.id)
-	if m.dropUnless(h, &r); h.session != nil {
-		m.lose(h, h.endedBy)
-	}
+	m.dropUnless(h, &record{Session: m.records.get(h.id).Session})
 }
 
 // recordChanged closes the stream of a session that another replica has taken, since a server allows only one.
@@ -124,7 +148,9 @@ func (m *Manager) recordChanged(id ID) {
 func (m *Manager) saveRecords(ctx context.Context) {
 	now := time.Now()
 	m.eachRecord(ctx, func(_ ID, r *record) bool { return r.unsaved && now.Sub(r.changed) > saveAfter }, m.records.save)
-	forgotten := func(_ ID, r *record) bool { return r.Session == "" && now.Sub(r.changed) > rememberFor }
+	forgotten := func(_ ID, r *record) bool {
+		return r.empty() && now.Sub(r.changed) > saveAfter || r.Session == "" && now.Sub(r.changed) > rememberFor
+	}
 	m.eachRecord(ctx, forgotten, func(ctx context.Context, id ID) error {
 		if r := m.records.get(id); forgotten(id, &r) {
 			return m.records.delete(ctx, id, r)

@@ -137,18 +137,31 @@ func (p *Pool[K, V]) end(entries ...*Entry[K, V]) {
 // many it removed. A nil eligible accepts all.
 func (p *Pool[K, V]) Evict(limit int, eligible func(value V, idle time.Duration) bool) int {
 	var evicted []*Entry[K, V]
-	now := time.Now()
-	p.mu.Lock()
-	for place := p.byUse.Front(); place != nil && len(evicted) < limit; {
-		e := place.Value.(*Entry[K, V])
-		if place = place.Next(); e.holders == 0 && (eligible == nil || eligible(e.Value, now.Sub(e.released))) {
+	p.eachIdle(func(e *Entry[K, V], idle time.Duration) bool {
+		if len(evicted) < limit && (eligible == nil || eligible(e.Value, idle)) {
 			p.remove(e)
 			evicted = append(evicted, e)
 		}
-	}
-	p.mu.Unlock()
+		return len(evicted) < limit
+	})
 	p.end(evicted...)
 	return len(evicted)
+}
+
+// EachIdle visits the values that nobody holds, the longest idle first, until visit returns false.
+func (p *Pool[K, V]) EachIdle(visit func(value V, idle time.Duration) bool) {
+	p.eachIdle(func(e *Entry[K, V], idle time.Duration) bool { return visit(e.Value, idle) })
+}
+
+func (p *Pool[K, V]) eachIdle(visit func(*Entry[K, V], time.Duration) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for place, now := p.byUse.Front(), time.Now(); place != nil; {
+		e := place.Value.(*Entry[K, V])
+		if place = place.Next(); e.holders == 0 && !visit(e, now.Sub(e.released)) {
+			return
+		}
+	}
 }
 
 // Len returns the number of entries.

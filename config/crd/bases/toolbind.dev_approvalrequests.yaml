@@ -374,8 +374,9 @@ spec:
                     format: date-time
                     type: string
                   conversation:
-                    description: Conversation is the one that spent the approval.
-                      Absent, the server's sessionPolicy is Stateless.
+                    description: |-
+                      Conversation is the one that spent the approval, as it stood before the call. Absent, the server's sessionPolicy is
+                      Stateless.
                     properties:
                       id:
                         description: ID is a digest of the binding, the server, the
@@ -391,6 +392,11 @@ spec:
                     required:
                     - id
                     type: object
+                  session:
+                    description: Session names the session in which the call is sent.
+                      Absent, the server keeps none.
+                    maxLength: 64
+                    type: string
                 required:
                 - claimedAt
                 type: object

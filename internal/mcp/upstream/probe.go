@@ -58,13 +58,14 @@ func (s *Session) probe(ctx context.Context) error {
 		return nil
 	}
 	err := s.listTools(ctx)
-	if doubtful(err) && (statusOf(err) == http.StatusNotFound || !s.stateful() || s.freshStartWorks(ctx)) {
+	if doubtful(err) && (statusOf(err) == http.StatusNotFound || !s.stateful() || s.freshStartWorks(ctx) && doubtful(s.listTools(ctx))) {
 		s.lose()
 	}
 	return err
 }
 
-// freshStartWorks reports whether the server serves a newcomer. If it does, its refusal was about this session.
+// freshStartWorks reports whether the server serves a newcomer. If it does and still refuses this session, it has
+// lost that.
 func (s *Session) freshStartWorks(ctx context.Context) bool {
 	c, injected := s.client, s.State().Header
 	fresh := c.newSession(rawjson.Node{}, injected)
