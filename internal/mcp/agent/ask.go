@@ -15,36 +15,36 @@ const (
 )
 
 // ask puts questions to an old agent on the open stream, and returns its results and its errors by key.
-func (v *visit) ask(ctx context.Context, s *session, questions []rawjson.Node) (answers, unanswered rawjson.Node) {
+func (in *inbound) ask(ctx context.Context, s *session, questions []rawjson.Node) (answers, unanswered rawjson.Node) {
 	wait := mcp.InputTime
 	if len(questions) == 0 {
 		wait = roundPause
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	defer context.AfterFunc(v.request.Context(), cancel)()
-	defer context.AfterFunc(v.Draining, cancel)() // the reply could no longer get here
+	defer context.AfterFunc(in.request.Context(), cancel)()
+	defer context.AfterFunc(in.Draining, cancel)() // the reply could no longer get here
 	if len(questions) == 0 {
 		<-ctx.Done()
 		return answers, unanswered
 	}
-	go v.keepAlive(ctx)
+	go in.keepAlive(ctx)
 
 	ids, replies := make([]rawjson.Node, len(questions)), make([]chan mcp.Message, len(questions))
 	for i, question := range questions {
 		// The id names this replica, which after an adoption is not the one that the session id names.
-		id := v.Keys().SealText(questionPurpose, []byte(v.home), []byte(s.id))
+		id := in.Keys().SealText(questionPurpose, []byte(in.home), []byte(s.id))
 		ids[i], replies[i] = rawjson.String(id), make(chan mcp.Message, 1)
-		v.questions.Store(questionKey{s, id}, replies[i])
-		defer v.questions.Delete(questionKey{s, id})
-		v.send(&mcp.Message{ID: ids[i], Method: question.Get("method").Text(), Params: question.Get("params")})
+		in.questions.Store(questionKey{s, id}, replies[i])
+		defer in.questions.Delete(questionKey{s, id})
+		in.send(&mcp.Message{ID: ids[i], Method: question.Get("method").Text(), Params: question.Get("params")})
 	}
 	for i, question := range questions {
 		var reply mcp.Message
 		select {
 		case reply = <-replies[i]:
 		case <-ctx.Done():
-			v.send(&mcp.Message{Method: mcp.MethodCancelled, Params: rawjson.Object(ids[i].As("requestId"))})
+			in.send(&mcp.Message{Method: mcp.MethodCancelled, Params: rawjson.Object(ids[i].As("requestId"))})
 			reply = mcp.Reply(ids[i], rawjson.Node{}, mcp.Errorf(mcp.CodeInternal, "the agent did not answer"))
 		}
 		if reply.Err() != nil {
@@ -62,9 +62,9 @@ type questionKey struct {
 }
 
 // homeOf returns the replica that a message is for.
-func (v *visit) homeOf(s *session, m *mcp.Message) string {
+func (in *inbound) homeOf(s *session, m *mcp.Message) string {
 	if m.IsResponse() {
-		if home, err := v.Keys().OpenText(questionPurpose, m.ID.Text(), []byte(s.id)); err == nil {
+		if home, err := in.Keys().OpenText(questionPurpose, m.ID.Text(), []byte(s.id)); err == nil {
 			return string(home)
 		}
 	}
@@ -72,8 +72,8 @@ func (v *visit) homeOf(s *session, m *mcp.Message) string {
 }
 
 // deliverReply drops a reply that nothing waits for: it is late, or a second one.
-func (v *visit) deliverReply(s *session, m *mcp.Message) {
-	if waiting, ok := v.questions.LoadAndDelete(questionKey{s, m.ID.Text()}); ok {
+func (in *inbound) deliverReply(s *session, m *mcp.Message) {
+	if waiting, ok := in.questions.LoadAndDelete(questionKey{s, m.ID.Text()}); ok {
 		waiting.(chan mcp.Message) <- *m
 	}
 }

@@ -23,36 +23,36 @@ func Forwarded(ctx context.Context) context.Context {
 
 // servedElsewhere passes the request to the replica that holds its state, which authenticates the agent anew. It is
 // false if that replica is this one, or is gone.
-func (v *visit) servedElsewhere(home string, id rawjson.Node) bool {
-	if home == v.home || v.request.Context().Value(forwardedKey{}) != nil {
+func (in *inbound) servedElsewhere(home string, id rawjson.Node) bool {
+	if home == in.home || in.request.Context().Value(forwardedKey{}) != nil {
 		return false
 	}
 	var failure error
 	proxy := httputil.ReverseProxy{
-		Transport: v.Peers.To(peer.Name(home)),
+		Transport: in.Peers.To(peer.Name(home)),
 		Rewrite: func(hop *httputil.ProxyRequest) {
 			// With GetBody, HTTP/2 sends again a request that a replica declined unread while shutting down.
-			hop.Out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(v.body)), nil }
+			hop.Out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(in.body)), nil }
 			hop.Out.Body, _ = hop.Out.GetBody()
-			hop.Out.ContentLength, hop.Out.TransferEncoding = int64(len(v.body)), nil
-			if len(v.body) == 0 {
+			hop.Out.ContentLength, hop.Out.TransferEncoding = int64(len(in.body)), nil
+			if len(in.body) == 0 {
 				hop.Out.Body = nil
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
-			if v.request.Method == http.MethodGet {
+			if in.request.Method == http.MethodGet {
 				body := response.Body
-				response.Body = &forwardedStream{body, context.AfterFunc(v.Draining, func() { _ = body.Close() })}
+				response.Body = &forwardedStream{body, context.AfterFunc(in.Draining, func() { _ = body.Close() })}
 			}
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
 		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
-	if proxy.ServeHTTP(v.w, v.request); errors.Is(failure, peer.ErrGone) {
+	if proxy.ServeHTTP(in.w, in.request); errors.Is(failure, peer.ErrGone) {
 		return false
 	} else if failure != nil {
-		v.reject(http.StatusBadGateway, id, mcp.Errorf(mcp.CodeInternal, "%s: the gateway replica that had this request was lost; it may have run", mcp.OutcomeUnknown))
+		in.reject(http.StatusBadGateway, id, mcp.Errorf(mcp.CodeInternal, "%s: the gateway replica that had this request was lost; it may have run", mcp.OutcomeUnknown))
 	}
 	return true
 }

@@ -39,20 +39,20 @@ func newRounds() *rounds {
 
 func (r *rounds) spend(last *round) bool { return r.unspent.Remove(last.Nonce) }
 
-func (v *visit) roundContext(r *Request) []byte {
+func (in *inbound) roundContext(r *Request) []byte {
 	arguments := sha256.Sum256(rawjson.Canonical(r.Params.Get("arguments")))
-	return fmt.Appendf(nil, "%q %q %q %q %x", v.caller.Owner, v.caller.Run, r.Method, mcp.Target(r.Method, r.Params).Text(), arguments)
+	return fmt.Appendf(nil, "%q %q %q %q %x", in.caller.Owner, in.caller.Run, r.Method, mcp.Target(r.Method, r.Params).Text(), arguments)
 }
 
 // openRound replaces the requestState of r by the server's own. It returns nil for a first round.
-func (v *visit) openRound(r *Request) (*round, error) {
+func (in *inbound) openRound(r *Request) (*round, error) {
 	sealed := r.Params.Get("requestState")
 	if !sealed.IsSet() {
 		r.Params = r.Params.Without("requestState")
 		return nil, nil // no round is not an error
 	}
 	var last round
-	plain, err := v.Keys().OpenText(roundPurpose, sealed.Text(), v.roundContext(r))
+	plain, err := in.Keys().OpenText(roundPurpose, sealed.Text(), in.roundContext(r))
 	if err != nil || json.Unmarshal(plain, &last) != nil || time.Now().Unix() > last.Expires {
 		return nil, mcp.Errorf(mcp.CodeInvalidParams, "requestState has expired, or is not from this call; call again without it")
 	}
@@ -61,8 +61,8 @@ func (v *visit) openRound(r *Request) (*round, error) {
 }
 
 // sealRound replaces the server's requestState in a result that asks for input.
-func (v *visit) sealRound(r *Request, last *round, result rawjson.Node) (rawjson.Node, error) {
-	next := round{Home: v.home, Nonce: rand.Text(), Expires: time.Now().Add(mcp.InputTime).Unix(), State: result.Get("requestState").Bytes()}
+func (in *inbound) sealRound(r *Request, last *round, result rawjson.Node) (rawjson.Node, error) {
+	next := round{Home: in.home, Nonce: rand.Text(), Expires: time.Now().Add(mcp.InputTime).Unix(), State: result.Get("requestState").Bytes()}
 	if last != nil {
 		next.Number = last.Number + 1
 	}
@@ -73,8 +73,8 @@ func (v *visit) sealRound(r *Request, last *round, result rawjson.Node) (rawjson
 	if err != nil {
 		return result, err
 	}
-	v.rounds.unspent.Add(next.Nonce, struct{}{})
-	return result.With("requestState", rawjson.String(v.Keys().SealText(roundPurpose, plain, v.roundContext(r)))), nil
+	in.rounds.unspent.Add(next.Nonce, struct{}{})
+	return result.With("requestState", rawjson.String(in.Keys().SealText(roundPurpose, plain, in.roundContext(r)))), nil
 }
 
 func errTooManyRounds() error {

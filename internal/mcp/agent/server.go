@@ -79,8 +79,8 @@ func New(options Options) *Server {
 	}
 }
 
-// visit is one HTTP request of an agent.
-type visit struct {
+// inbound is one HTTP request of an agent.
+type inbound struct {
 	*Server
 	responder
 	caller  Caller
@@ -90,35 +90,35 @@ type visit struct {
 
 // Serve answers one HTTP request, whose body has been read.
 func (s *Server) Serve(w http.ResponseWriter, r *http.Request, body []byte, caller Caller) {
-	v := &visit{Server: s, caller: caller, request: r, body: body}
-	v.w, v.canStream = w, acceptsEvents(r.Header)
-	defer v.close()
+	in := &inbound{Server: s, caller: caller, request: r, body: body}
+	in.w, in.canStream = w, acceptsEvents(r.Header)
+	defer in.close()
 	switch {
 	case r.Method == http.MethodPost:
-		v.post()
+		in.post()
 	case mcp.First(r.Header, mcp.HeaderSession) != "" && (r.Method == http.MethodGet || r.Method == http.MethodDelete):
-		v.sessionResource()
+		in.sessionResource()
 	default:
 		w.Header().Set("Allow", http.MethodPost)
-		v.reject(http.StatusMethodNotAllowed, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "this is an MCP endpoint: POST to it with Streamable HTTP"))
+		in.reject(http.StatusMethodNotAllowed, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "this is an MCP endpoint: POST to it with Streamable HTTP"))
 	}
 }
 
-func (v *visit) post() {
-	if !mcp.HasType(v.request.Header, mcp.TypeJSON) {
-		v.reject(http.StatusUnsupportedMediaType, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "set Content-Type: application/json"))
+func (in *inbound) post() {
+	if !mcp.HasType(in.request.Header, mcp.TypeJSON) {
+		in.reject(http.StatusUnsupportedMediaType, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "set Content-Type: application/json"))
 		return
 	}
-	messages, batch, err := parse(v.body)
+	messages, batch, err := parse(in.body)
 	if err != nil {
-		v.reject(http.StatusBadRequest, messages[0].ID, err)
+		in.reject(http.StatusBadRequest, messages[0].ID, err)
 		return
 	}
-	if first := &messages[0]; !isStateless(v.request.Header, first) {
-		v.postInSession(messages, batch)
+	if first := &messages[0]; !isStateless(in.request.Header, first) {
+		in.postInSession(messages, batch)
 	} else if batch {
-		v.reject(http.StatusBadRequest, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "this revision has no batches; send one request at a time"))
+		in.reject(http.StatusBadRequest, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "this revision has no batches; send one request at a time"))
 	} else {
-		v.postStateless(first)
+		in.postStateless(first)
 	}
 }

@@ -40,29 +40,29 @@ type session struct {
 }
 
 // newSessionID keeps no state: many clients open a session for each call.
-func (v *visit) newSessionID(capabilities rawjson.Node) (string, error) {
+func (in *inbound) newSessionID(capabilities rawjson.Node) (string, error) {
 	capabilities, err := askable(capabilities)
 	if err != nil {
 		return "", err
 	}
-	content := sessionSeal{Home: v.home}
+	content := sessionSeal{Home: in.home}
 	if len(capabilities.Members()) > 0 {
 		content.Capabilities = string(capabilities.Bytes())
 	}
 	plain, err := json.Marshal(content)
-	return v.Keys().SealText(sessionPurpose, plain, []byte(v.caller.Owner)), err
+	return in.Keys().SealText(sessionPurpose, plain, []byte(in.caller.Owner)), err
 }
 
 // holdSession returns the caller's session with this id, or nil if there is none. It must be released.
-func (v *visit) holdSession(id string) *session {
-	s := v.sessions.hold(id, func() *session {
+func (in *inbound) holdSession(id string) *session {
+	s := in.sessions.hold(id, func() *session {
 		var content sessionSeal
-		plain, err := v.Keys().OpenText(sessionPurpose, id, []byte(v.caller.Owner))
+		plain, err := in.Keys().OpenText(sessionPurpose, id, []byte(in.caller.Owner))
 		if err != nil || json.Unmarshal(plain, &content) != nil {
 			return nil
 		}
 		return &session{
-			id: strings.Clone(id), owner: v.caller.Owner, home: content.Home,
+			id: strings.Clone(id), owner: in.caller.Owner, home: content.Home,
 			capabilities: rawjson.Raw([]byte(content.Capabilities)), roots: rand.Text(),
 		}
 	})
@@ -70,13 +70,13 @@ func (v *visit) holdSession(id string) *session {
 		return nil
 	}
 	s.mu.Lock()
-	usable := !s.ended && s.owner == v.caller.Owner
+	usable := !s.ended && s.owner == in.caller.Owner
 	if usable && len(s.subscriptions) > 0 {
-		s.caller = v.caller
+		s.caller = in.caller
 	}
 	s.mu.Unlock()
 	if !usable {
-		v.sessions.release(s)
+		in.sessions.release(s)
 		return nil
 	}
 	return s

@@ -27,30 +27,30 @@ type standalone struct {
 type subscription struct{ cancel context.CancelFunc }
 
 // sessionResource serves GET and DELETE.
-func (v *visit) sessionResource() {
-	s := v.holdSession(v.request.Header.Get(mcp.HeaderSession))
+func (in *inbound) sessionResource() {
+	s := in.holdSession(in.request.Header.Get(mcp.HeaderSession))
 	if s == nil {
-		v.rejectSession(rawjson.Node{})
+		in.rejectSession(rawjson.Node{})
 		return
 	}
-	defer v.sessions.release(s)
+	defer in.sessions.release(s)
 	switch {
-	case v.servedElsewhere(s.home, rawjson.Node{}):
-	case v.request.Method == http.MethodDelete:
-		v.sessions.end(s)
-		v.caller.EndSession(context.WithoutCancel(v.request.Context()), s.id)
-		v.w.WriteHeader(http.StatusNoContent)
-	case !v.canStream:
-		v.reject(http.StatusNotAcceptable, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "set Accept: %s", mcp.TypeEvents))
+	case in.servedElsewhere(s.home, rawjson.Node{}):
+	case in.request.Method == http.MethodDelete:
+		in.sessions.end(s)
+		in.caller.EndSession(context.WithoutCancel(in.request.Context()), s.id)
+		in.w.WriteHeader(http.StatusNoContent)
+	case !in.canStream:
+		in.reject(http.StatusNotAcceptable, rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidRequest, "set Accept: %s", mcp.TypeEvents))
 	default:
-		v.serveStandalone(s)
+		in.serveStandalone(s)
 	}
 }
 
-func (v *visit) serveStandalone(s *session) {
-	ctx, cancel := context.WithCancel(v.request.Context())
+func (in *inbound) serveStandalone(s *session) {
+	ctx, cancel := context.WithCancel(in.request.Context())
 	defer cancel()
-	stream := &standalone{&v.responder, cancel}
+	stream := &standalone{&in.responder, cancel}
 	s.mu.Lock()
 	if s.stream != nil { // the agent has given up on it, though its connection may not show that yet
 		s.stream.cancel()
@@ -64,17 +64,17 @@ func (v *visit) serveStandalone(s *session) {
 			s.stream = nil
 		}
 	}()
-	go v.keepAlive(ctx)
+	go in.keepAlive(ctx)
 	yes := rawjson.Bool(true)
 	lists := rawjson.Object(yes.As("toolsListChanged"), yes.As("promptsListChanged"), yes.As("resourcesListChanged"))
 	opened := false
-	err := s.listen(ctx, v.caller, lists, func() {
+	err := s.listen(ctx, in.caller, lists, func() {
 		opened = true
-		v.beat()
+		in.beat()
 	})
 	// An open stream just ends, since an error without an id breaks some clients. They learn the cause when they return.
 	if err != nil && !opened {
-		v.reject(http.StatusServiceUnavailable, rawjson.Node{}, err)
+		in.reject(http.StatusServiceUnavailable, rawjson.Node{}, err)
 	}
 }
 
@@ -103,15 +103,15 @@ func (s *session) standalone() *standalone {
 }
 
 // subscribe starts a listen for one resource, and returns once that is acknowledged.
-func (v *visit) subscribe(s *session, uri string) error {
+func (in *inbound) subscribe(s *session, uri string) error {
 	uri = strings.Clone(uri)
 	ctx, cancel := context.WithCancel(context.Background())
 	sub := &subscription{cancel}
-	if added, err := s.addSubscription(uri, sub, v.caller); !added {
+	if added, err := s.addSubscription(uri, sub, in.caller); !added {
 		cancel()
 		return err
 	}
-	started, all := make(chan error, 1), v.sessions
+	started, all := make(chan error, 1), in.sessions
 	all.hold(s.id, nil)
 	go func() {
 		defer all.release(s)

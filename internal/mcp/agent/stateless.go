@@ -17,9 +17,9 @@ func sessionRevisions() []string {
 
 // offeredRevisions leaves out 2026-07-28 for an agent that needs a session. A client that speaks both kinds then falls
 // back to initialize, as it would with that server directly. Requests of 2026-07-28 are served all the same.
-func (v *visit) offeredRevisions() rawjson.Node {
+func (in *inbound) offeredRevisions() rawjson.Node {
 	var supported []rawjson.Node
-	if !v.caller.NeedsSession() {
+	if !in.caller.NeedsSession() {
 		supported = append(supported, rawjson.String(mcp.Revision20260728))
 	}
 	for _, revision := range sessionRevisions() {
@@ -34,63 +34,63 @@ func isStateless(header http.Header, m *mcp.Message) bool {
 	return (inHeader != "" && !slices.Contains(sessionRevisions(), inHeader)) || (inBody.Exists() && inBody.Text() != inHeader)
 }
 
-func (v *visit) postStateless(m *mcp.Message) {
+func (in *inbound) postStateless(m *mcp.Message) {
 	if !m.IsRequest() {
-		v.w.WriteHeader(http.StatusAccepted)
+		in.w.WriteHeader(http.StatusAccepted)
 		return
 	}
 	capabilities, err := askable(m.Params.Get("_meta", mcp.MetaCapabilities))
-	if err := cmp.Or(v.checkStateless(m), err); err != nil {
-		v.reject(http.StatusBadRequest, m.ID, err)
+	if err := cmp.Or(in.checkStateless(m), err); err != nil {
+		in.reject(http.StatusBadRequest, m.ID, err)
 		return
 	}
-	r := v.requestOf(m)
-	r.Header, r.Capabilities = v.request.Header, capabilities
+	r := in.requestOf(m)
+	r.Header, r.Capabilities = in.request.Header, capabilities
 	r.LogLevel = m.Params.Get("_meta", mcp.MetaLogLevel).Text()
 
-	last, err := v.openRound(r)
+	last, err := in.openRound(r)
 	if err != nil {
-		v.reject(http.StatusOK, m.ID, err)
+		in.reject(http.StatusOK, m.ID, err)
 		return
 	}
 	if last != nil {
-		if v.servedElsewhere(last.Home, m.ID) {
+		if in.servedElsewhere(last.Home, m.ID) {
 			return
 		}
-		r.Continued = v.rounds.spend(last)
+		r.Continued = in.rounds.spend(last)
 	}
 	if m.Method == mcp.MethodListen {
-		go v.keepAlive(r.Connection)
+		go in.keepAlive(r.Connection)
 	}
-	result, err := v.caller.Exchange(r.Connection, r, func(method string, params rawjson.Node) {
+	result, err := in.caller.Exchange(r.Connection, r, func(method string, params rawjson.Node) {
 		if method == mcp.MethodLog && (r.LogLevel == "" || tooQuiet(method, params, r.LogLevel)) {
 			return
 		}
 		if m.Method == mcp.MethodListen {
 			params = mcp.WithMeta(params, mcp.MetaSubscription, m.ID)
 		}
-		v.send(&mcp.Message{Method: method, Params: params})
+		in.send(&mcp.Message{Method: method, Params: params})
 	})
 	if err == nil && mcp.NeedsInput(result) {
-		result, err = v.sealRound(r, last, result)
+		result, err = in.sealRound(r, last, result)
 	}
 	if err != nil {
-		v.failStateless(m.ID, err)
+		in.failStateless(m.ID, err)
 		return
 	}
-	v.finish(http.StatusOK, false, mcp.Reply(m.ID, v.statelessResult(m, result), nil))
+	in.finish(http.StatusOK, false, mcp.Reply(m.ID, in.statelessResult(m, result), nil))
 }
 
 // checkStateless makes sure that the headers, by which a proxy may have judged the request, say what the body does.
-func (v *visit) checkStateless(m *mcp.Message) error {
-	header, meta := v.request.Header, m.Params.Get("_meta")
+func (in *inbound) checkStateless(m *mcp.Message) error {
+	header, meta := in.request.Header, m.Params.Get("_meta")
 	revision, target, level := meta.Get(mcp.MetaRevision), mcp.Target(m.Method, m.Params), meta.Get(mcp.MetaLogLevel)
 	switch {
 	case revision.Exists() && !mcp.HeaderSays(header[mcp.HeaderRevision], revision):
 		return mcp.HeaderMismatch(mcp.HeaderRevision)
 	case mcp.First(header, mcp.HeaderRevision) != mcp.Revision20260728:
 		refusal := mcp.Errorf(mcp.CodeUnsupportedRevision, "this revision of MCP is not supported")
-		refusal.Data = rawjson.Object(v.offeredRevisions().As("supported"), rawjson.String(mcp.First(header, mcp.HeaderRevision)).As("requested"))
+		refusal.Data = rawjson.Object(in.offeredRevisions().As("supported"), rawjson.String(mcp.First(header, mcp.HeaderRevision)).As("requested"))
 		return refusal
 	case !revision.Exists() || !meta.Get(mcp.MetaCapabilities).IsObject():
 		return mcp.Errorf(mcp.CodeInvalidParams, "params._meta must have %s and %s", mcp.MetaRevision, mcp.MetaCapabilities)
@@ -108,7 +108,7 @@ func errLogLevel() error {
 	return mcp.Errorf(mcp.CodeInvalidParams, "the log level must be one of syslog's, from debug to emergency")
 }
 
-func (v *visit) failStateless(id rawjson.Node, err error) {
+func (in *inbound) failStateless(id rawjson.Node, err error) {
 	reply, status := mcp.Reply(id, rawjson.Node{}, err), http.StatusOK
 	switch {
 	case mcp.HasCode(err, mcp.CodeMethodNotFound):
@@ -118,12 +118,12 @@ func (v *visit) failStateless(id rawjson.Node, err error) {
 	case mcp.HasCode(err, mcp.CodeOldResourceNotFound):
 		reply.Error = reply.Error.With("code", rawjson.Int(mcp.CodeInvalidParams))
 	}
-	v.finish(status, false, reply)
+	in.finish(status, false, reply)
 }
 
 // statelessResult adds what this revision wants in a result, and an old server does not send.
-func (v *visit) statelessResult(m *mcp.Message, result rawjson.Node) rawjson.Node {
-	meta := result.Get("_meta").Merge(v.meta).As("_meta")
+func (in *inbound) statelessResult(m *mcp.Message, result rawjson.Node) rawjson.Node {
+	meta := result.Get("_meta").Merge(in.meta).As("_meta")
 	if mcp.NeedsInput(result) {
 		return result.WithAll(meta)
 	}
@@ -131,7 +131,7 @@ func (v *visit) statelessResult(m *mcp.Message, result rawjson.Node) rawjson.Nod
 	case mcp.MethodListen:
 		meta = meta.With(mcp.MetaSubscription, m.ID)
 	case mcp.MethodDiscover:
-		result = result.With("supportedVersions", v.offeredRevisions())
+		result = result.With("supportedVersions", in.offeredRevisions())
 		fallthrough
 	case mcp.MethodListTools, mcp.MethodListPrompts, mcp.MethodListResources, mcp.MethodListTemplates, mcp.MethodReadResource:
 		// Whatever the server thinks, what a binding lets through is for its caller alone.
@@ -139,5 +139,5 @@ func (v *visit) statelessResult(m *mcp.Message, result rawjson.Node) rawjson.Nod
 			result = result.With("ttlMs", rawjson.Int(0))
 		}
 	}
-	return result.WithAll(meta, v.completed)
+	return result.WithAll(meta, in.completed)
 }

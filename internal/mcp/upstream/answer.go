@@ -137,8 +137,8 @@ func answers(m *mcp.Message, id rawjson.Node) bool {
 
 // discard reads a response to its end so that its connection can be used again, unless the server keeps it open.
 func discard(response *http.Response) {
-	const patience = 20 * time.Millisecond
-	giveUp := time.AfterFunc(patience, func() { _ = response.Body.Close() })
+	const drainWithin = 20 * time.Millisecond
+	giveUp := time.AfterFunc(drainWithin, func() { _ = response.Body.Close() })
 	_, _ = io.Copy(io.Discard, response.Body)
 	giveUp.Stop()
 	_ = response.Body.Close()
