@@ -116,7 +116,7 @@ func (s *Session) initialize(ctx context.Context, owner string) (err error) {
 	}
 	p := s.ownRequest(mcp.MethodInitialize,
 		rawjson.String(mcp.Revision20251125).As("protocolVersion"), s.capabilities.As("capabilities"), config.info.As("clientInfo"))
-	if owner != "" && config.Transport == Bridge {
+	if owner != "" { // a bridge that is run by hand is reached like any other server
 		p.header = maps.Clone(p.header)
 		p.header.Set(mcp.HeaderBridgeOwner, owner)
 	}
