@@ -5,16 +5,12 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/testenv"
@@ -106,9 +102,9 @@ var _ = Describe("The operator", func() {
 
 	It("works with Roles in the watched namespaces, and sees no others", func() {
 		second, outside := newTenant(), newTenant()
-		grantConfined("confined", t.namespace, second.namespace)
+		identity := must(cluster.Confined(t.ctx, "toolbind-operator", t.namespace, second.namespace))
 		withoutOperator(func() {
-			confined := startOperator(cluster.User("confined"), "--watch-namespaces", t.namespace+", "+second.namespace)
+			confined := startOperator(identity, "--watch-namespaces", t.namespace+", "+second.namespace)
 			defer confined.stop()
 			manifest := startCRM(crm.Options{}).Manifest("crm") + "  allowedNamespaces: {from: All}\n"
 			outside.apply(manifest)
@@ -124,31 +120,3 @@ var _ = Describe("The operator", func() {
 		})
 	})
 })
-
-// grantConfined gives a user the operator's shipped rights in some namespaces only, and cluster-wide just those to
-// kinds that have no namespace.
-func grantConfined(user string, namespaces ...string) {
-	ctx, name := home().ctx, metav1.ObjectMeta{Name: user}
-	var shipped rbacv1.ClusterRole
-	Expect(home().get("toolbind-operator", &shipped)).To(Succeed())
-	wide := &rbacv1.ClusterRole{ObjectMeta: name}
-	for _, rule := range shipped.Rules {
-		rule.Resources = slices.DeleteFunc(rule.Resources, func(resource string) bool {
-			return !slices.Contains([]string{"namespaces", "mutatingwebhookconfigurations", "subjectaccessreviews"}, resource)
-		})
-		if len(rule.Resources) > 0 {
-			wide.Rules = append(wide.Rules, rule)
-		}
-	}
-	subjects := []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}}
-	for _, object := range []client.Object{
-		wide,
-		&rbacv1.ClusterRoleBinding{ObjectMeta: name, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user}},
-		&rbacv1.RoleBinding{ObjectMeta: home().meta(user), Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "toolbind-operator"}},
-	} {
-		Expect(cluster.Client.Create(ctx, object)).To(Succeed())
-	}
-	for _, namespace := range namespaces {
-		Expect(cluster.Grant(ctx, namespace, user, "toolbind-operator")).To(Succeed())
-	}
-}

@@ -78,6 +78,7 @@ func (c *Common) newProcess(ctx context.Context, config *rest.Config, adjust fun
 	}
 	p.leases = coordination.Leases(c.Namespace)
 	p.mark = history.NewMark(p.leases, clock.RealClock{}, informers.Relist)
+	p.live = c.confine(p.live, options.Cache)
 	if p.guard, err = dial.NewGuard(c.AllowDestinations, p.GetCache()); err != nil {
 		return nil, err
 	}
