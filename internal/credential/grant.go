@@ -33,8 +33,12 @@ func (g grant) renewAt(lifetime time.Duration) time.Time {
 	return g.IssuedAt.Add(min(lifetime, g.ExpiresAt.Sub(g.IssuedAt)) / 2)
 }
 
-// readGrants returns nothing unless the operator wrote the list for this binding and this Secret's name.
+// readGrants returns nothing unless the operator wrote the list for this binding and this Secret's name. A Secret
+// that has lost its owner came from a backup, and its tokens may have been revoked since.
 func readGrants(b *v1alpha1.ToolBinding, secret *corev1.Secret, keys *seal.Keyring) []grant {
+	if !metav1.IsControlledBy(secret, b) {
+		return nil
+	}
 	fields := strings.SplitN(secret.Annotations[grantsAnnotation], " ", 3)
 	if len(fields) != 3 || fields[0] != "v1" || !hmac.Equal([]byte(fields[1]), []byte(grantsMAC(b, keys, fields[2]))) {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -74,10 +75,11 @@ func Issue(b *v1alpha1.ToolBinding, current *corev1.Secret, url string, keys *se
 	return secret, grants[0].renewAt(lifetime), nil
 }
 
-// issuedUnderName also accepts what a deleted binding of the same name left behind. Its tokens are not carried over,
-// since they are authenticated with that binding's UID.
+// issuedUnderName also accepts what a deleted binding of the same name left behind, and what a restore brought back
+// without its owner, whose URL tells which binding it was for. readGrants carries over the tokens of neither.
 func issuedUnderName(secret *corev1.Secret, b *v1alpha1.ToolBinding) bool {
-	return secret.Type == SecretType && v1alpha1.OwnerName("ToolBinding", secret) == b.Name
+	restored := len(secret.OwnerReferences) == 0 && path.Base(string(secret.Data[URLKey])) == b.Name
+	return secret.Type == SecretType && (restored || v1alpha1.OwnerName("ToolBinding", secret) == b.Name)
 }
 
 func newToken() string {

@@ -90,6 +90,8 @@ func TestRevocationEndsATokenAndItsRunTokens(t *testing.T) {
 		"the token is edited away":     func(w *world) { delete(w.secret.Data, TokenKey); w.issue() },
 		"the credential is renamed":    func(w *world) { w.binding.Spec.Credential.SecretName = "other" },
 		"the binding is made again":    func(w *world) { w.binding.UID = "new"; w.issue() },
+		"a backup brings it back":      func(w *world) { w.secret.OwnerReferences = nil },
+		"a restored Secret is renewed": func(w *world) { w.secret.OwnerReferences = nil; w.expect(200, w.issue()) },
 		"the keyring is replaced":      func(w *world) { w.keys = seal.New(time.Now()); w.issue() },
 		"subjects replace the credential": func(w *world) {
 			w.binding.Spec.Credential, w.binding.Spec.Subjects = nil, []v1alpha1.Subject{{Kind: v1alpha1.SubjectUser, Name: "u"}}
@@ -116,7 +118,9 @@ func TestSomeoneElsesSecretIsNeverAdopted(t *testing.T) {
 	other.issue()
 	w.issue()
 	w.secret.Type = corev1.SecretTypeOpaque
-	for _, existing := range []*corev1.Secret{{}, {Type: SecretType}, other.secret, w.secret} {
+	restored := other.secret.DeepCopy()
+	restored.OwnerReferences = nil
+	for _, existing := range []*corev1.Secret{{}, {Type: SecretType}, other.secret, restored, w.secret} {
 		if _, _, err := Issue(w.binding, existing, gatewayURL, w.keys, w.clock.Now()); !errors.Is(err, ErrNameTaken) {
 			t.Errorf("got %v", err)
 		}
