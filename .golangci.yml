@@ -71,6 +71,7 @@ linters:
           - "**/internal/mcp/*.go"
           - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding}/**"
           deny:
+          - {pkg: toolbind.dev/toolbind/internal/trust, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/inputs, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/credential, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/budget, desc: it is in a higher layer}
@@ -84,7 +85,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/connect, desc: it is in a higher layer}
         path:
@@ -92,7 +93,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history,connect}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/conversation, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/call, desc: it is in a higher layer}
@@ -102,7 +103,7 @@ linters:
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/controllers, desc: only internal/run and cmd may import it}
           - {pkg: toolbind.dev/toolbind/internal/gateway, desc: only internal/run and cmd may import it}
@@ -115,7 +116,7 @@ linters:
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/run, desc: it is in a higher layer}
         protocol:

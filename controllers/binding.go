@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -21,6 +22,7 @@ import (
 	"toolbind.dev/toolbind/internal/inputs"
 	"toolbind.dev/toolbind/internal/seal"
 	"toolbind.dev/toolbind/internal/text"
+	"toolbind.dev/toolbind/internal/trust"
 )
 
 // BindingReconciler reports a ToolBinding's table, and keeps its issued Secret.
@@ -29,6 +31,9 @@ type BindingReconciler struct {
 	Client, Live client.Client
 	Events       events.EventRecorder
 	Loader       *inputs.Loader
+	// Records reads from RecordCache.
+	Records     *trust.Store
+	RecordCache cache.Cache
 	// Keys returns nil until there is a keyring. KeysChanged fires once it has a new one.
 	Keys        func() *seal.Keyring
 	KeysChanged <-chan event.GenericEvent
@@ -49,6 +54,7 @@ func (r *BindingReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manag
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(inputs.BindingsOfSecret(r.Client))).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(inputs.BindingsOfNamespace(r.Client))).
 		WatchesRawSource(source.Channel(r.KeysChanged, enqueueAll(r.Client, &v1alpha1.ToolBindingList{}))).
+		WatchesRawSource(watchRecords(r.RecordCache, r.Records.Home, r.Client, trust.BindingKind)).
 		WithOptions(promptRetries()).
 		Complete(r)
 }
@@ -60,6 +66,7 @@ func (r *BindingReconciler) Reconcile(ctx context.Context, request ctrl.Request)
 		return ctrl.Result{}, fmt.Errorf("reading the binding: %w", err)
 	} else if err != nil || object.DeletionTimestamp != nil {
 		r.Loader.Forget(request.NamespacedName)
+		r.Records.Forget(trust.BindingKind, request.NamespacedName)
 		return ctrl.Result{}, nil
 	}
 	if r.Keys() == nil {
@@ -67,33 +74,21 @@ func (r *BindingReconciler) Reconcile(ctx context.Context, request ctrl.Request)
 	}
 
 	// The credential comes first: it must be renewed even while a catalog cannot be read.
-	url := r.GatewayURL + object.Path()
-	renewAt, err := r.issue(ctx, object, url)
+	renewAt, err := r.issue(ctx, object, r.GatewayURL+object.Path())
 	unissued, isProblem := errors.AsType[*inputs.Problem](err)
 	if err != nil && !isProblem {
 		return ctrl.Result{}, err
 	}
-	table, err := r.Loader.Table(ctx, r.Client, object)
+	past, err := r.Records.Recall(ctx, trust.OfBinding(object), object.IsNew())
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	table, err := r.resolve(ctx, object, past)
 	if err != nil {
 		return ctrl.Result{}, fmt.Errorf("resolving the binding: %w", err)
 	}
-
-	updated := object.DeepCopy()
-	status := &updated.Status
-	table.Report(status)
-	status.URL, status.SecretName = url, ""
-	if unissued == nil {
-		status.SecretName, _ = object.IssuedSecret()
-	}
-	state := healthOfTable(table, unissued)
-	news := state.record(&status.Observed, object.Generation)
-	if err := writeStatus(ctx, r.Client, object, updated); err != nil {
-		return ctrl.Result{}, unlessStale(err)
-	}
-	// Waiting for a server is the server's news. Repeating it for each binding would multiply the writes.
-	wasStalled := meta.IsStatusConditionTrue(object.Status.Conditions, v1alpha1.ConditionStalled)
-	if news && (wasStalled || state.abnormal == v1alpha1.ConditionStalled) {
-		announce(r.Events, updated, state)
+	if err := r.report(ctx, object, table, unissued, past); err != nil {
+		return ctrl.Result{}, err
 	}
 
 	var retryAt time.Time
@@ -101,6 +96,36 @@ func (r *BindingReconciler) Reconcile(ctx context.Context, request ctrl.Request)
 		retryAt = time.Now().Add(unwatchedRetry)
 	}
 	return requeueAtFirst(renewAt, table.RecheckAt, retryAt), nil
+}
+
+// report saves the record of the table's names, and then the status.
+func (r *BindingReconciler) report(ctx context.Context, object *v1alpha1.ToolBinding, table *binding.Table, unissued *inputs.Problem, past trust.Past) error {
+	updated := object.DeepCopy()
+	status := &updated.Status
+	table.Report(status)
+	status.URL, status.SecretName = r.GatewayURL+object.Path(), ""
+	if unissued == nil {
+		status.SecretName, _ = object.IssuedSecret()
+	}
+	state := healthOfTable(table, unissued)
+	news := state.record(&status.Observed, object.Generation)
+	recordErr := r.remember(ctx, updated)
+	if err := writeStatus(ctx, r.Client, object, updated); err != nil {
+		return unlessStale(err)
+	}
+	// Waiting for a server is the server's news. Repeating it for each binding would multiply the writes.
+	wasStalled := meta.IsStatusConditionTrue(object.Status.Conditions, v1alpha1.ConditionStalled)
+	if news && (wasStalled || state.abnormal == v1alpha1.ConditionStalled) {
+		announce(r.Events, updated, state)
+	}
+	if moved := movedNames(object.Status.Names, status.Names); len(moved) > 0 {
+		warn(r.Events, updated, "NamesRestored", fmt.Sprintf(
+			"a record from a backup gave these names back to the tools that had them before, so check the calls made meanwhile: %q", moved))
+	}
+	if recordErr != nil {
+		return recordErr
+	}
+	return r.Records.Discard(ctx, past)
 }
 
 func healthOfTable(table *binding.Table, unissued *inputs.Problem) health {

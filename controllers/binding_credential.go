@@ -34,7 +34,7 @@ func (r *BindingReconciler) issue(ctx context.Context, binding *v1alpha1.ToolBin
 	}
 	key := client.ObjectKey{Namespace: binding.Namespace, Name: name}
 	current, err := readSecret(ctx, r.Client, key)
-	if current == nil && err == nil && binding.Status.ObservedGeneration > 0 {
+	if current == nil && err == nil && !binding.IsNew() {
 		// The cache may be behind, and holds no unlabelled Secret. A new binding saves this read.
 		current, err = readSecret(ctx, r.Live, key)
 	}

@@ -24,6 +24,8 @@ import (
 // specAnnotation is a digest of the Deployment last applied. Comparing fields would miss one that was removed.
 const specAnnotation = "toolbind.dev/spec"
 
+const fieldManager = "toolbind"
+
 // host keeps a stdio server's workload as its spec says. It returns an *inputs.Problem until the bridge is up.
 func (r *ServerReconciler) host(ctx context.Context, server *v1alpha1.MCPServer) error {
 	if r.BridgeImage == "" {
@@ -71,7 +73,7 @@ func (r *ServerReconciler) host(ctx context.Context, server *v1alpha1.MCPServer)
 	return &inputs.Problem{Reason: v1alpha1.ReasonPodNotReady, Message: whyNotUp(deployment.Name, live, pods.Items)}
 }
 
-// apply reads what has desired's name into live, and applies desired unless that is in step. It adopts nothing.
+// apply reads what has desired's name into live, and applies desired unless that is in step.
 func (r *ServerReconciler) apply(ctx context.Context, server *v1alpha1.MCPServer, desired, live client.Object, inStep func() bool) error {
 	key, kind := client.ObjectKeyFromObject(desired), desired.GetObjectKind().GroupVersionKind().Kind
 	err := r.Client.Get(ctx, key, live)
@@ -83,6 +85,10 @@ func (r *ServerReconciler) apply(ctx context.Context, server *v1alpha1.MCPServer
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return fmt.Errorf("reading %s %s: %w", kind, key.Name, err)
+	case isRestoredWorkload(server, live):
+		if err := r.resetRestored(ctx, desired, live); err != nil {
+			return refusedWorkload(kind, key.Name, err)
+		}
 	case v1alpha1.OwnerName("MCPServer", live) != server.Name:
 		return &inputs.Problem{Reason: v1alpha1.ReasonNameTaken, Stalled: true, Message: fmt.Sprintf(
 			"%s %q exists and does not belong to this MCPServer; delete it or rename the MCPServer", kind, key.Name)}
@@ -100,12 +106,17 @@ func (r *ServerReconciler) apply(ctx context.Context, server *v1alpha1.MCPServer
 	}
 	delete(fields, "status")
 	err = r.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(&unstructured.Unstructured{Object: fields}),
-		client.FieldOwner("toolbind"), client.ForceOwnership)
+		client.FieldOwner(fieldManager), client.ForceOwnership)
+	return refusedWorkload(kind, key.Name, err)
+}
+
+// refusedWorkload turns the API server's refusal of a write into an *inputs.Problem.
+func refusedWorkload(kind, name string, err error) error {
 	if refusedByAPI(err) {
 		return &inputs.Problem{Reason: v1alpha1.ReasonPodNotReady, Stalled: apierrors.IsInvalid(err),
-			Message: fmt.Sprintf("%s %q was refused; check spec.stdio: %v", kind, key.Name, err)}
+			Message: fmt.Sprintf("%s %q was refused; check spec.stdio: %v", kind, name, err)}
 	} else if err != nil {
-		return fmt.Errorf("applying %s %s: %w", kind, key.Name, err)
+		return fmt.Errorf("applying %s %s: %w", kind, name, err)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -22,6 +23,7 @@ import (
 	"toolbind.dev/toolbind/internal/audit"
 	"toolbind.dev/toolbind/internal/connect"
 	"toolbind.dev/toolbind/internal/inputs"
+	"toolbind.dev/toolbind/internal/trust"
 )
 
 const (
@@ -40,6 +42,9 @@ type ServerReconciler struct {
 	Events       events.EventRecorder
 	Audit        *audit.Log
 	Dialer       *connect.Dialer
+	// Records reads from RecordCache.
+	Records     *trust.Store
+	RecordCache cache.Cache
 	// KeysChanged fires once the Dialer has a new keyring.
 	KeysChanged <-chan event.GenericEvent
 	// Namespace is Toolbind's own, whose Pods may call a bridge.
@@ -64,6 +69,7 @@ func (r *ServerReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manage
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(serverOfPod)).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.serversOfSecret)).
 		WatchesRawSource(source.Channel(r.KeysChanged, enqueueAll(r.Client, &v1alpha1.MCPServerList{}))).
+		WatchesRawSource(watchRecords(r.RecordCache, r.Namespace, r.Client, trust.ServerKind)).
 		WatchesRawSource(&r.discovery).
 		WithOptions(promptRetries()).
 		Complete(r)
@@ -76,11 +82,16 @@ func (r *ServerReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 		return ctrl.Result{}, fmt.Errorf("reading the server: %w", err)
 	} else if err != nil || server.DeletionTimestamp != nil {
 		r.discovery.forget(request.NamespacedName)
+		r.Records.Forget(trust.ServerKind, request.NamespacedName)
 		r.warnedOfSSE.Delete(request.NamespacedName)
 		return ctrl.Result{}, nil
 	}
 	if r.Dialer.Keys() == nil {
 		return ctrl.Result{}, nil
+	}
+	past, err := r.recall(ctx, server)
+	if err != nil {
+		return ctrl.Result{}, unlessStale(err)
 	}
 
 	var (
@@ -104,7 +115,7 @@ func (r *ServerReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 	} else {
 		state = waiting(v1alpha1.ReasonDiscovering, "waiting for the server to list its tools")
 	}
-	return result, r.report(ctx, server, found, state)
+	return result, r.report(ctx, server, found, state, past)
 }
 
 // probe returns the server's running probe, or an *inputs.Problem that says why it cannot have one.

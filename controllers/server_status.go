@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -13,10 +14,12 @@ import (
 	"toolbind.dev/toolbind/internal/binding"
 	"toolbind.dev/toolbind/internal/catalog"
 	"toolbind.dev/toolbind/internal/text"
+	"toolbind.dev/toolbind/internal/trust"
 )
 
-// report stores the catalog that follows from the latest listing, if any, and then the status that names it.
-func (r *ServerReconciler) report(ctx context.Context, server *v1alpha1.MCPServer, found *finding, state health) error {
+// report stores the catalog that follows from the latest listing, if any, then the record of its trust, and then the
+// status that names it.
+func (r *ServerReconciler) report(ctx context.Context, server *v1alpha1.MCPServer, found *finding, state health, past trust.Past) error {
 	before, status := server.DeepCopy(), &server.Status
 	previous, err := catalog.Load(ctx, r.Live, server)
 	lost := errors.Is(err, catalog.ErrLost)
@@ -32,7 +35,7 @@ func (r *ServerReconciler) report(ctx context.Context, server *v1alpha1.MCPServe
 		status.ProtocolVersion, status.ServerInfo = text.Line(listing.Revision, 32), found.info
 		status.Sessions = found.sessions
 	}
-	next, accepted := catalog.Advance(previous, status, listing, server.Spec.Drift)
+	next, accepted := advance(server, previous, listing, past)
 	storeErr := r.store(ctx, server, next, lost)
 	if storeErr != nil {
 		next, accepted = previous, nil
@@ -49,10 +52,15 @@ func (r *ServerReconciler) report(ctx context.Context, server *v1alpha1.MCPServe
 	if err := r.auditAccepted(ctx, server, accepted); err != nil {
 		return unlessStale(err)
 	}
+	// A record that cannot be saved must not keep drift out of the status.
+	recordErr := warnUnrecorded(r.Events, server, r.remember(ctx, server, next, past))
 	if err := writeStatus(ctx, r.Client, before, server); err != nil {
 		return unlessStale(err)
 	}
 
+	if status.Digest != "" && inheritedTrust(past) != nil && !equality.Semantic.DeepEqual(before.Status.Catalog, status.Catalog) {
+		inform(r.Events, server, "TrustInherited", describeInherited(server))
+	}
 	if len(accepted) > 0 {
 		inform(r.Events, server, "DriftAccepted", "accepted: "+listChanges(accepted))
 	}
@@ -68,10 +76,14 @@ func (r *ServerReconciler) report(ctx context.Context, server *v1alpha1.MCPServe
 	if before.Status.ObservedGeneration != server.Generation {
 		r.warnOfSSE(server)
 	}
-	if old := before.Status.Catalog; old != nil && old.Digest != status.Catalog.Digest {
-		return errors.Join(storeErr, catalog.Prune(ctx, r.Live, server, status.Catalog, old))
+	err = errors.Join(storeErr, recordErr)
+	if err == nil && next != nil {
+		err = r.Records.Discard(ctx, past)
 	}
-	return storeErr
+	if old := before.Status.Catalog; old != nil && old.Digest != status.Catalog.Digest {
+		return errors.Join(err, catalog.Prune(ctx, r.Live, server, status.Catalog, old))
+	}
+	return err
 }
 
 // store saves the catalog unless the status already names it, and summarizes it there.

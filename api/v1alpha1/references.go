@@ -10,6 +10,9 @@ import (
 // Path returns the URL path at which gateways serve the binding.
 func (b *ToolBinding) Path() string { return "/mcp/" + b.Namespace + "/" + b.Name }
 
+// IsNew reports whether the operator has yet to write the binding's status.
+func (b *ToolBinding) IsNew() bool { return b.Status.ObservedGeneration < 1 }
+
 // Key returns the MCPServer that the entry names, for a binding in the given namespace.
 func (s *BoundServer) Key(bindingNamespace string) types.NamespacedName {
 	return types.NamespacedName{Namespace: cmp.Or(s.Namespace, bindingNamespace), Name: s.Name}

@@ -15,6 +15,7 @@ rules:
   verbs:
   - create
   - get
+  - list
   - update
 - apiGroups:
   - ""
@@ -69,6 +70,12 @@ metadata:
   name: toolbind-gateway
   namespace: toolbind-system
 rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:

@@ -67,7 +67,7 @@ type namer struct {
 }
 
 func newNamer(b *v1alpha1.ToolBinding, scopes []*scope, now time.Time) *namer {
-	n := &namer{spec: &b.Spec, digest: namingDigest(b), scopes: scopes, now: now, owners: map[string]toolID{}, unsettled: map[string]bool{}}
+	n := &namer{spec: &b.Spec, digest: NamingDigest(b), scopes: scopes, now: now, owners: map[string]toolID{}, unsettled: map[string]bool{}}
 	if history := b.Status.Names; history != nil && history.Spec == n.digest {
 		for name, owner := range history.Owners {
 			index, upstream, _ := strings.Cut(owner, "/")
@@ -79,8 +79,8 @@ func newNamer(b *v1alpha1.ToolBinding, scopes []*scope, now time.Time) *namer {
 	return n
 }
 
-// namingDigest covers the parts of a spec that decide names.
-func namingDigest(b *v1alpha1.ToolBinding) string {
+// NamingDigest covers the parts of a spec that decide names.
+func NamingDigest(b *v1alpha1.ToolBinding) string {
 	parts := []any{cmp.Or(b.Spec.CollisionStrategy, v1alpha1.CollisionAutoPrefix)}
 	for _, server := range b.Spec.Servers {
 		parts = append(parts, server.Key(b.Namespace).String(), server.Prefix, server.Priority)

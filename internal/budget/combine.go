@@ -123,7 +123,7 @@ func (l *Ledger) take(q *queue) []*waiter {
 func (l *Ledger) attempt(s shard, q *queue, b *batch) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	object, content, err := s.load(ctx, l.client, l.clock.Now)
+	object, content, err := s.open(ctx, l.client, l.clock.Now)
 	if err == nil && b.write != 0 && content.Writers[l.id].Write == b.write {
 		// client-go sent the write twice and the first landed. To refund twice would overshoot.
 		b.finish(nil)

@@ -59,6 +59,37 @@ func (c *counters) expire(now time.Time) {
 	})
 }
 
+// merge adds the counts of other. Both must have been expired at now.
+func (c *counters) merge(other *counters, now time.Time) {
+	for key, counter := range other.Runs {
+		c.Runs[key] = run{Used: c.Runs[key].Used + counter.Used, At: max(c.Runs[key].At, counter.At)}
+	}
+	for key, counter := range other.Windows {
+		if c.Windows[key] == nil {
+			c.Windows[key] = counter
+		} else if c.Windows[key].Per == counter.Per {
+			c.Windows[key] = sumWindows(now, c.Windows[key], counter)
+		}
+	}
+}
+
+// sumWindows adds windows of one length. Slices that are still to come, by this clock, count as the next one, which
+// bounds the result whatever was stored.
+func sumWindows(now time.Time, a, b *window) *window {
+	last := now.UnixNano()/int64(a.width()) + 1
+	sum := &window{Per: a.Per, First: min(a.First, b.First, last)}
+	for _, w := range []*window{a, b} {
+		for i, count := range w.Counts {
+			at := int(min(w.First+int64(i), last) - sum.First)
+			for len(sum.Counts) <= at {
+				sum.Counts = append(sum.Counts, 0)
+			}
+			sum.Counts[at] += count
+		}
+	}
+	return sum
+}
+
 // width is rounded up, so that the slices cover the window.
 func (w *window) width() time.Duration { return (w.Per + slicesPerWindow - 1) / slicesPerWindow }
 

@@ -55,9 +55,10 @@ type world struct {
 
 func newWorld(t testing.TB, budgets ...binding.Budget) *world {
 	server := &v1alpha1.MCPServer{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "crm"}}
+	namespace := must(cluster.NewNamespace(t.Context(), "budget"))
 	return &world{
 		TB: t, clock: clocktesting.NewFakeClock(time.Now()),
-		binding: &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "desk", UID: types.UID(rand.Text())}},
+		binding: &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "desk", UID: types.UID(rand.Text())}},
 		tool:    &binding.Tool{Name: "search", UpstreamName: "crm_search", Server: &binding.Server{Object: server}, Budgets: budgets},
 	}
 }

@@ -58,7 +58,7 @@ func TestWhatACounterIsFor(t *testing.T) {
 	w.expect(admitted, l, inRun("r1"))
 	w.expect(mcp.BudgetExhausted, l, inRun("r1"))
 	w.binding.UID += "again"
-	w.expectRush(2, 3, oneRun, l)
+	w.expect(mcp.BudgetExhausted, l, inRun("r1"))
 	w.tool.UpstreamName = "crm_other"
 	w.expectRush(2, 3, oneRun, l)
 }
@@ -239,7 +239,7 @@ func TestARunIsForgottenOnlyAfterADayUnused(t *testing.T) {
 // rewrite edits the ConfigMap in which the caller's first charge is counted.
 func (w *world) rewrite(caller binding.Caller, change func(*corev1.ConfigMap, *counters)) {
 	charges, _ := chargesFor(w.binding, w.tool, caller)
-	object, content, err := charges[0].shard().load(w.Context(), cluster.Client, w.clock.Now)
+	object, content, err := charges[0].shard().open(w.Context(), cluster.Client, w.clock.Now)
 	if err == nil {
 		change(object, content)
 		err = save(w.Context(), cluster.Client, object, content)
@@ -295,7 +295,7 @@ func TestCountersThatCannotBeReadAreNeverReset(t *testing.T) {
 
 func TestStoredCountersStillCount(t *testing.T) {
 	w := newWorld(t, binding.Budget{PerRun: 2, Calls: 3, Per: time.Hour})
-	w.binding.UID = "stored"
+	w.binding.Namespace, w.binding.UID = "default", "stored"
 	w.clock.SetTime(time.Date(2026, 12, 1, 0, 30, 0, 0, time.UTC))
 	if err := cluster.Apply(t.Context(), "default", string(must(os.ReadFile("testdata/counters-v1.yaml")))); err != nil {
 		t.Fatal(err)

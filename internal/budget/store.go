@@ -3,6 +3,7 @@ package budget
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -41,10 +42,29 @@ func shardOf(b *v1alpha1.ToolBinding, part string) shard {
 
 func runShard(i int) string { return fmt.Sprintf("r%x", i%runShards) }
 
-// key includes the binding's UID, so a binding that is made again starts from nothing.
+// key includes the binding's UID, so counters from a backup never collide with those of calls made before they arrive.
 func (s shard) key() types.NamespacedName {
-	uid := sha256.Sum256([]byte(s.uid))
-	return types.NamespacedName{Namespace: s.binding.Namespace, Name: fmt.Sprintf("%s-budget-%x-%s", s.binding.Name, uid[:4], s.part)}
+	return types.NamespacedName{Namespace: s.binding.Namespace, Name: fmt.Sprintf("%s-budget-%s-%s", s.binding.Name, s.uidHash(), s.part)}
+}
+
+func (s shard) uidHash() string {
+	hash := sha256.Sum256([]byte(s.uid))
+	return hex.EncodeToString(hash[:4])
+}
+
+// family is the value of familyLabel.
+func (s shard) family() string {
+	hash := digest(s.binding.Name, s.part)
+	return hex.EncodeToString(hash[:16])
+}
+
+// own gives a ConfigMap the shard's labels and owners. The binding shows whose counters these are. The namespace is an
+// owner so that they outlive the binding: the garbage collector deletes an object only when all its owners are gone.
+func (s shard) own(object *corev1.ConfigMap, namespace *corev1.Namespace) {
+	metav1.SetMetaDataLabel(&object.ObjectMeta, Label, "true")
+	metav1.SetMetaDataLabel(&object.ObjectMeta, familyLabel, s.family())
+	object.OwnerReferences = append(v1alpha1.OwnedBy("ToolBinding", &metav1.ObjectMeta{Name: s.binding.Name, UID: s.uid}),
+		metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID})
 }
 
 // damagedError is a ConfigMap that cannot be counted in. Reading it as empty would reset budgets.
@@ -59,10 +79,7 @@ func (s shard) load(ctx context.Context, reader client.Reader, now func() time.T
 	key, object := s.key(), &corev1.ConfigMap{}
 	err := reader.Get(ctx, key, object)
 	if apierrors.IsNotFound(err) {
-		object.ObjectMeta = metav1.ObjectMeta{
-			Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{Label: "true"},
-			OwnerReferences: v1alpha1.OwnedBy("ToolBinding", &metav1.ObjectMeta{Name: s.binding.Name, UID: s.uid}),
-		}
+		object.ObjectMeta = metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}
 		return object, newCounters(), nil
 	}
 	if err != nil {
@@ -74,6 +91,25 @@ func (s shard) load(ctx context.Context, reader client.Reader, now func() time.T
 	}
 	content.expire(now())
 	return object, content, nil
+}
+
+// open is load for a writer. A shard that does not exist yet starts with the counts of earlier bindings of this name,
+// so that no call gets a fresh budget while the operator has yet to hand them over.
+func (s shard) open(ctx context.Context, reader client.Reader, now func() time.Time) (*corev1.ConfigMap, *counters, error) {
+	object, content, err := s.load(ctx, reader, now)
+	if err != nil || object.ResourceVersion != "" {
+		return object, content, err
+	}
+	var namespace corev1.Namespace
+	if err := reader.Get(ctx, client.ObjectKey{Name: s.binding.Namespace}, &namespace); err != nil {
+		return nil, nil, fmt.Errorf("reading the namespace of budget counters: %w", err)
+	}
+	s.own(object, &namespace)
+	earlier, err := s.earlier(ctx, reader)
+	if err == nil {
+		_, err = inherit(object, content, earlier, now())
+	}
+	return object, content, err
 }
 
 func decode(data string) (*counters, bool) {
@@ -91,7 +127,7 @@ func decode(data string) (*counters, bool) {
 	return content, true
 }
 
-// save is a compare-and-swap on what load returned.
+// save is a compare-and-swap on what open returned.
 func save(ctx context.Context, writer client.Writer, object *corev1.ConfigMap, content *counters) error {
 	data, err := json.Marshal(content)
 	if err != nil {

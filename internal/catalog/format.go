@@ -43,22 +43,24 @@ type entry struct {
 	Definition jsontext.Value `json:"definition,omitzero"`
 }
 
-func (c *Catalog) encode(server types.NamespacedName, options ...json.Options) ([]byte, error) {
-	entries := func(set Set, known func(*Tool) bool) []entry {
-		list := make([]entry, len(set))
-		for i, tool := range set {
-			if list[i] = (entry{Name: tool.Name, Digest: tool.Digest}); !known(tool) {
-				list[i].Definition = tool.Definition.Bytes()
-			}
+// encodeSet leaves out the definitions that are known from elsewhere.
+func encodeSet(set Set, known func(*Tool) bool) []entry {
+	list := make([]entry, len(set))
+	for i, tool := range set {
+		if list[i] = (entry{Name: tool.Name, Digest: tool.Digest}); !known(tool) {
+			list[i].Definition = tool.Definition.Bytes()
 		}
-		return list
 	}
+	return list
+}
+
+func (c *Catalog) encode(server types.NamespacedName, options ...json.Options) ([]byte, error) {
 	return json.Marshal(document{
 		Format: format, Namespace: server.Namespace, Server: server.Name,
 		Revision: c.Revision, Capabilities: c.Capabilities.Bytes(), Skipped: c.Skipped,
-		Observed: entries(c.Observed, func(*Tool) bool { return false }),
-		Accepted: entries(c.Accepted, c.Observed.Has),
-		Pin:      entries(c.Pin, func(*Tool) bool { return true }),
+		Observed: encodeSet(c.Observed, func(*Tool) bool { return false }),
+		Accepted: encodeSet(c.Accepted, c.Observed.Has),
+		Pin:      encodeSet(c.Pin, func(*Tool) bool { return true }),
 	}, append(options, jsontext.PreserveRawStrings(true), sloppy())...)
 }
 

@@ -47,7 +47,7 @@ func Observe(revision, instructions string, capabilities rawjson.Node, definitio
 	}
 	for _, definition := range definitions {
 		name := definition.Get("name").Text()
-		if err := checkName(name); err != nil {
+		if err := CheckName(name); err != nil {
 			skip(name, err)
 		} else {
 			add(name, definition)
@@ -61,7 +61,8 @@ func Observe(revision, instructions string, capabilities rawjson.Node, definitio
 	return listing
 }
 
-func checkName(name string) error {
+// CheckName says why a tool cannot have a name, if it cannot.
+func CheckName(name string) error {
 	switch {
 	case name == "":
 		return errors.New("it has no name")

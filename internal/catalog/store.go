@@ -71,18 +71,24 @@ func Save(ctx context.Context, live client.Client, server *v1alpha1.MCPServer, c
 }
 
 func newConfigMap(server *v1alpha1.MCPServer, chunk []byte) *corev1.ConfigMap {
-	// The UID keeps a server that is made again clear of its forerunner's ConfigMaps, which may be awaiting collection.
-	hash := strings.TrimPrefix(Sum(append([]byte(server.UID), chunk...)), "sha256:")
-	stem := strings.TrimRight(server.Name[:min(len(server.Name), 200)], ".-")
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: server.Namespace, Name: stem + "-catalog-" + hash[:16],
+			Namespace: server.Namespace, Name: configMapName(server.Name, string(server.UID), chunk),
 			Labels:          map[string]string{Label: string(server.UID)},
 			OwnerReferences: v1alpha1.OwnedBy("MCPServer", server),
 		},
 		BinaryData: map[string][]byte{dataKey: chunk},
 	}
 }
+
+// configMapName includes the UID to keep a server that is made again clear of the ConfigMaps of the one before it,
+// which may be awaiting collection.
+func configMapName(server, uid string, chunk []byte) string {
+	return NameStem(server) + "-catalog-" + strings.TrimPrefix(Sum(append([]byte(uid), chunk...)), "sha256:")[:16]
+}
+
+// NameStem shortens an object's name so that a ConfigMap's can start with it.
+func NameStem(name string) string { return strings.TrimRight(name[:min(len(name), 200)], ".-") }
 
 func put(ctx context.Context, live client.Client, server *v1alpha1.MCPServer, want *corev1.ConfigMap) error {
 	var got corev1.ConfigMap

@@ -50,6 +50,8 @@ type Options struct {
 	Replica, PeerAddress string
 	// Origin is the one web origin, besides loopback, whose pages may call.
 	Origin string
+	// Home is the namespace of Toolbind itself.
+	Home string
 }
 
 // Gateway serves every binding.
@@ -93,6 +95,7 @@ func New(options Options) *Gateway {
 		Approvals: g.broker, Budgets: budget.NewLedger(options.Live, clock.RealClock{}), Conversations: g.conversations,
 		APIDown: options.Heartbeat.down, Audit: options.Audit, Metrics: options.Metrics, Tracer: options.Tracer,
 	})
+	g.loader.Home = options.Home
 	g.endpoints = g.newEndpoints()
 	return g
 }

@@ -19,10 +19,15 @@ import (
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/binding"
 	"toolbind.dev/toolbind/internal/catalog"
+	"toolbind.dev/toolbind/internal/trust"
 )
 
 // Loader compiles tables, and keeps the latest of each binding. It is safe for concurrent use.
 type Loader struct {
+	// Home, if set, is Toolbind's own namespace. A binding that has no status yet is then resolved under the name
+	// history that is recorded there, so that no name moves before the operator has seen it.
+	Home string
+
 	live  client.Reader
 	cache *binding.Cache
 	now   func() time.Time
@@ -49,9 +54,12 @@ func NewLoader(live client.Reader) *Loader {
 // Table resolves a binding against the servers, namespaces and Secrets in from, which may be a cache and need only a Get
 // that is safe for concurrent use. The same inputs give the same pointer. Ask again at the table's RecheckAt, if any.
 func (l *Loader) Table(ctx context.Context, from client.Reader, b *v1alpha1.ToolBinding) (*binding.Table, error) {
+	b, err := l.withRecordedNames(ctx, b)
+	if err != nil {
+		return nil, err
+	}
 	in := binding.Inputs{Binding: b, Now: l.now(), Cache: l.cache, Secrets: map[binding.SecretKey]binding.Secret{}}
 	var lost bool
-	var err error
 	if in.Servers, lost, err = l.sources(ctx, from, b); err != nil {
 		return nil, err
 	}
@@ -68,6 +76,19 @@ func (l *Loader) Table(ctx context.Context, from client.Reader, b *v1alpha1.Tool
 		in.Secrets[key] = binding.Secret{Value: value, Problem: problem}
 	}
 	return l.compile(in, recheckAt)
+}
+
+func (l *Loader) withRecordedNames(ctx context.Context, b *v1alpha1.ToolBinding) (*v1alpha1.ToolBinding, error) {
+	if l.Home == "" || !b.IsNew() {
+		return b, nil
+	}
+	record, err := trust.Central(ctx, l.live, l.Home, trust.OfBinding(b))
+	if record == nil {
+		return b, err
+	}
+	recalled := *b
+	recalled.Status.Names = record.Names
+	return &recalled, nil
 }
 
 // Forget drops what is kept for a binding that is gone.

@@ -54,6 +54,35 @@ func (c *Common) cacheOptions() (cache.Options, error) {
 	return options, nil
 }
 
+// addConfigMapCache starts a cache for the metadata of ConfigMaps with one label, in the watched namespaces and any
+// others that are given. The manager's cache can select ConfigMaps by only one label.
+func (c *Common) addConfigMapCache(p *process, label string, others ...string) (cache.Cache, error) {
+	options, err := c.cacheOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.Scheme, options.Mapper, options.HTTPClient, options.ByObject = p.GetScheme(), p.GetRESTMapper(), p.GetHTTPClient(), nil
+	options.NewInformer = p.informers.New
+	if options.DefaultLabelSelector, err = labels.Parse(label); err != nil {
+		return nil, fmt.Errorf("selecting ConfigMaps: %w", err)
+	}
+	if len(c.WatchNamespaces) > 0 {
+		for _, namespace := range others {
+			options.DefaultNamespaces[namespace] = cache.Config{}
+		}
+	}
+	configMaps, err := cache.New(p.GetConfig(), options)
+	if err != nil {
+		return nil, fmt.Errorf("building the cache: %w", err)
+	}
+	return configMaps, p.Add(earlyCache{configMaps})
+}
+
+// earlyCache makes the manager start a cache with its own, before any controller.
+type earlyCache struct{ cache.Cache }
+
+func (c earlyCache) GetCache() cache.Cache { return c.Cache }
+
 // trim drops the bulky parts of an object that no reader of the cache looks at.
 func trim(cached any) (any, error) {
 	object, ok := cached.(metav1.Object)

@@ -107,6 +107,7 @@ func (o *GatewayOptions) parts(p *process) (gateway.Options, error) {
 		Cache: p.GetCache(), Live: p.live, Metrics: p.registry, Dialer: &connect.Dialer{Guard: p.guard, Keys: p.keys},
 		Mark: p.mark, Informers: p.informers, Leases: p.leases, SessionIdle: o.SessionIdle,
 	}
+	parts.Home = o.Namespace
 	var err error
 	parts.Authenticator, err = credential.NewAuthenticator(credential.Options{
 		Cluster: p.GetConfig(), MaxStaleness: o.MaxStaleness, ExternalURL: o.ExternalURL, OIDC: o.OIDC,

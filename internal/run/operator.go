@@ -27,10 +27,12 @@ import (
 	"toolbind.dev/toolbind/internal/admission"
 	"toolbind.dev/toolbind/internal/approval"
 	"toolbind.dev/toolbind/internal/audit"
+	"toolbind.dev/toolbind/internal/budget"
 	"toolbind.dev/toolbind/internal/catalog"
 	"toolbind.dev/toolbind/internal/connect"
 	"toolbind.dev/toolbind/internal/history"
 	"toolbind.dev/toolbind/internal/inputs"
+	"toolbind.dev/toolbind/internal/trust"
 )
 
 // workers is how many objects of one kind are reconciled at once. Each mostly waits for the API server.
@@ -124,16 +126,26 @@ func (o *OperatorOptions) gatewayURL() (string, error) {
 }
 
 func (o *OperatorOptions) addControllers(ctx context.Context, p *process, log *audit.Log, gatewayURL string) error {
+	recordCache, recordErr := o.addConfigMapCache(p, trust.Label, o.Namespace)
+	counterCache, counterErr := o.addConfigMapCache(p, budget.Label)
+	if err := errors.Join(recordErr, counterErr); err != nil {
+		return err
+	}
+	records := &trust.Store{Live: p.live, Cache: recordCache, Home: o.Namespace}
+	leftovers := &controllers.Leftovers{
+		Client: p.GetClient(), Live: p.live, Records: recordCache, Counters: counterCache, Catalogs: p.GetCache(), Namespace: o.Namespace,
+	}
 	recorder := p.GetEventRecorder("toolbind")
 	loader := inputs.NewLoader(p.live)
 	keyring := &controllers.KeyringReconciler{Live: p.live, Events: recorder, Namespace: o.Namespace}
 	servers := &controllers.ServerReconciler{
 		Client: p.GetClient(), Live: p.live, Events: recorder, Audit: log, KeysChanged: p.keyChanges(),
 		Dialer: &connect.Dialer{Guard: p.guard, Keys: p.keys}, Namespace: o.Namespace, BridgeImage: o.BridgeImage,
+		Records: records, RecordCache: recordCache,
 	}
 	bindings := &controllers.BindingReconciler{
 		Client: p.GetClient(), Live: p.live, Events: recorder, Loader: loader,
-		Keys: p.keys, KeysChanged: p.keyChanges(), GatewayURL: gatewayURL,
+		Keys: p.keys, KeysChanged: p.keyChanges(), GatewayURL: gatewayURL, Records: records, RecordCache: recordCache,
 	}
 	approvals := &controllers.ApprovalReconciler{
 		Client: p.GetClient(), Live: p.live, Events: recorder, Audit: log, Clock: clock.RealClock{},
@@ -148,6 +160,7 @@ func (o *OperatorOptions) addControllers(ctx context.Context, p *process, log *a
 		keyring.SetupWithManager(p),
 		servers.SetupWithManager(ctx, p),
 		bindings.SetupWithManager(ctx, p),
+		leftovers.SetupWithManager(ctx, p),
 		approvals.SetupWithManager(ctx, p),
 		notices.SetupWithManager(ctx, p))
 }
