@@ -48,6 +48,14 @@ var _ = describeRules("ApprovalRequest", []ruleCase{
 		[]string{"{}"}, []string{"null"},
 	},
 	{
+		"status", "an execution is final", []string{create, approve, claim, "status: {execution: {claimedAt: '2030-01-01T00:00:00.000000Z'}}", "status: {%s}"},
+		[]string{"phase: Succeeded"}, []string{"execution: {session: other}", "execution: null"},
+	},
+	{
+		"status", "a reason is final", []string{create, "status: {phase: Expired, reason: Withdrawn}", "status: {%s}"},
+		[]string{"observedGeneration: 1"}, []string{"reason: CallChanged", "reason: null"},
+	},
+	{
 		"status", "the phase must agree with the claim", []string{create, approve, "status: {%s}"},
 		[]string{"phase: Approved", "phase: Expired", "phase: Executing, " + anyClaim},
 		[]string{"phase: Executing", "phase: Succeeded", "phase: Approved, " + anyClaim},

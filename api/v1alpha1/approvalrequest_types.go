@@ -263,6 +263,8 @@ const (
 
 // ApprovalRequestStatus says what became of a call.
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.claim) || (has(self.claim) && self.claim == oldSelf.claim)",message="a claim is final"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.execution) || (has(self.execution) && self.execution == oldSelf.execution)",message="an execution is final"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.reason) || (has(self.reason) && self.reason == oldSelf.reason)",message="a reason is final"
 // +kubebuilder:validation:XValidation:rule="has(self.claim) == (self.phase in ['Executing','Succeeded','Failed','OutcomeUnknown'])",message="the phase must agree with the claim"
 // +kubebuilder:validation:XValidation:rule="self.phase == oldSelf.phase || oldSelf.phase in ['Pending','Approved','Executing'] || (oldSelf.phase == 'OutcomeUnknown' && self.phase in ['Succeeded','Failed'])",message="the request has ended"
 type ApprovalRequestStatus struct {

@@ -19,6 +19,8 @@ type Answer struct {
 	Replay  bool
 	// otherSession is true if the call ran in a session other than the one that its agent now has.
 	otherSession bool
+	// beforeGap is true if the request is older than a gap in the cluster's history, in which it may have been spent.
+	beforeGap bool
 }
 
 // Outcome returns the answer's outcome for the audit log.
@@ -36,7 +38,9 @@ func (a *Answer) Render() (rawjson.Node, error) {
 		note = fmt.Sprintf(" The approver's comment: %q.", r.Spec.Comment)
 	}
 	if r.Status.Claim == nil || Reason(r) == v1alpha1.EndNotSent {
-		note += earlierRun(&r.Spec.Request)
+		call := r.Spec.Request
+		call.MayHaveRun = call.MayHaveRun || a.beforeGap && r.Status.Phase != v1alpha1.PhaseExpired
+		note += earlierRun(&call)
 	}
 	if a.Replay {
 		note += fmt.Sprintf(" This is a replay of an identical call's result from %s. Nothing was sent again, and things may have changed since.",

@@ -45,7 +45,11 @@ func (b *Broker) deliver(ctx context.Context, w *watch, settings *v1alpha1.Appro
 		}
 		answer := b.handOver(ctx, w, r, res)
 		// Whoever calls this late may be another run of the agent, which must not take the result for a fresh one.
-		answer.Replay = answer.Replay || now.After(endedBy(r).Add(settings.ReplayTime()))
+		ranAt := endedBy(r)
+		if phase, _ := res.ending(); phase != r.Status.Phase { // the sender died before it could say when
+			ranAt = claimedAt(r)
+		}
+		answer.Replay = answer.Replay || now.After(ranAt.Add(settings.ReplayTime()))
 		return answer
 	}
 }

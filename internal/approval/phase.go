@@ -104,8 +104,17 @@ func endedBy(r *v1alpha1.ApprovalRequest) time.Time {
 // sentAfter reports whether later is a call that r's caller had sent to the same server after r's.
 func sentAfter(later, r *v1alpha1.ApprovalRequest) bool {
 	a, b := &later.Spec.Request, &r.Spec.Request
-	return later.UID != r.UID && later.Status.Claim != nil && Reason(later) != v1alpha1.EndNotSent && !claimedAt(later).Before(claimedAt(r)) &&
+	return later.UID != r.UID && later.Status.Claim != nil && Reason(later) != v1alpha1.EndNotSent && claimedAfter(later, r) &&
 		a.BindingUID == b.BindingUID && later.ServerKey() == r.ServerKey() && a.Subject == b.Subject && a.User == b.User && a.Run == b.Run
+}
+
+// claimedAfter takes an r that has been delivered. A request with no execution has only the second of its claim.
+func claimedAfter(later, r *v1alpha1.ApprovalRequest) bool {
+	a, b := claimedAt(later), claimedAt(r)
+	if (later.Status.Execution == nil || r.Status.Execution == nil) && a.Unix() == b.Unix() {
+		return !later.Status.DeliveredAt.Before(r.Status.DeliveredAt)
+	}
+	return !a.Before(b)
 }
 
 func claimedAt(r *v1alpha1.ApprovalRequest) time.Time {

@@ -61,6 +61,20 @@ func (t *Ticket) yieldTurn() {
 // it is this ticket's turn to claim it. If ctx ends first, a result stays undelivered.
 func (t *Ticket) Await(ctx context.Context) *Answer {
 	t.yieldTurn()
+	return t.annotate(t.await(ctx))
+}
+
+// annotate adds what the agent could not tell from its request alone.
+func (t *Ticket) annotate(answer *Answer) *Answer {
+	if answer != nil {
+		ran := answer.Request.Status.Execution
+		answer.otherSession = t.sessionGone || ran != nil && ran.Session != "" && ran.Conversation.ID != t.call.Conversation.ID
+		answer.beforeGap = answer.Request.Spec.Request.Epoch < t.broker.Mark.Known().Number
+	}
+	return answer
+}
+
+func (t *Ticket) await(ctx context.Context) *Answer {
 	for b := t.broker; ; {
 		v := t.watch.current()
 		phase := PhaseAt(v.request, b.Clock.Now())
@@ -69,10 +83,7 @@ func (t *Ticket) Await(ctx context.Context) *Answer {
 			return waiting(v.request, phase)
 		case v.executing:
 		case v.result != nil || phase.Final():
-			answer := b.deliver(ctx, t.watch, &t.call.Binding.Spec.Approvals)
-			ran := answer.Request.Status.Execution
-			answer.otherSession = t.sessionGone || ran != nil && ran.Session != "" && ran.Conversation.ID != t.call.Conversation.ID
-			return answer
+			return b.deliver(ctx, t.watch, &t.call.Binding.Spec.Approvals)
 		case v.deleted:
 			return deleted(v.request)
 		case phase == v1alpha1.PhaseApproved && time.Now().Before(t.ClaimBy) && !b.drained():
@@ -126,7 +137,7 @@ func (t *Ticket) Refuse(ctx context.Context, cause error) *Answer {
 	if errors.Is(err, errDeleted) || err == nil && !t.broker.spendable(r) {
 		return nil
 	}
-	return refused(t.Request(), Unavailable(cause))
+	return t.annotate(refused(t.Request(), Unavailable(cause)))
 }
 
 // sleep waits until there may be news of the request. It reports false if the waiter should be answered now.

@@ -86,7 +86,7 @@ func (d *directory) set(id ID, r *record) {
 func (d *directory) write(ctx context.Context, id ID, next record) (record, error) {
 	// The step is larger than any number of notes, so that a write wins over what another replica has yet to save.
 	next.changed = time.Now()
-	next.Version = max(next.changed.UnixMicro(), next.Version+time.Second.Microseconds())
+	next.Version = max(next.changed.UnixMicro(), next.Version+time.Millisecond.Microseconds())
 	return d.store(ctx, id, next)
 }
 

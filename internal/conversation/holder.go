@@ -116,6 +116,10 @@ func (m *Manager) enter(ctx context.Context, h *held, j *job, gone peer.Name) (r
 	if j.Route.Destination != "" && !j.Route.leadsTo(&r) {
 		return r, nil, upstream.Unsent(errRerouted)
 	}
+	// A session that holds no state yet can still be replaced in silence. A gated call's has just been checked.
+	if h.session != nil && j.callsTool() && !r.Called && !j.call.Once && errors.Is(h.session.Check(ctx, j.call), upstream.ErrTurnedAway) {
+		r = m.lose(h, lostByServer)
+	}
 	if h.session == nil {
 		r, err = m.openSession(ctx, h, j, r)
 	} else if j.callsTool() && !r.Called {

@@ -114,6 +114,9 @@ func (m *Manager) ServePeer(w http.ResponseWriter, r *http.Request, body []byte,
 		ctx = mcp.TraceFrom(ctx, j.call.Meta)
 	}
 	done, err := m.runHere(ctx, j, "")
+	if errors.Is(err, errOvertaken) && m.records.get(j.ID).holder == m.Peers.Self { // by this replica's own save
+		done, err = m.runHere(ctx, j, "")
+	}
 	out.finish(done, err)
 }
 

@@ -457,6 +457,11 @@ spec:
             x-kubernetes-validations:
             - message: a claim is final
               rule: '!has(oldSelf.claim) || (has(self.claim) && self.claim == oldSelf.claim)'
+            - message: an execution is final
+              rule: '!has(oldSelf.execution) || (has(self.execution) && self.execution
+                == oldSelf.execution)'
+            - message: a reason is final
+              rule: '!has(oldSelf.reason) || (has(self.reason) && self.reason == oldSelf.reason)'
             - message: the phase must agree with the claim
               rule: has(self.claim) == (self.phase in ['Executing','Succeeded','Failed','OutcomeUnknown'])
             - message: the request has ended
