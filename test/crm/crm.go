@@ -19,6 +19,8 @@ import (
 type Options struct {
 	// Revision is the only revision that the server speaks. One before 2026-07-28 has sessions.
 	Revision string
+	// NoSessionIDs makes a server of such a revision do without sessions, and SSE makes it use the old transport.
+	NoSessionIDs, SSE bool
 	// Wrap puts a handler in front of the server, to check credentials or to inject faults.
 	Wrap func(http.Handler) http.Handler
 }
@@ -59,8 +61,13 @@ func Start(options Options) (*Server, error) {
 	for _, t := range tools() {
 		s.MCP.AddTool(t.definition(), t.handle)
 	}
-	s.handler = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.MCP },
-		&mcp.StreamableHTTPOptions{Stateless: options.Revision == "" || options.Revision >= sessionless})
+	serve := func(*http.Request) *mcp.Server { return s.MCP }
+	if options.SSE {
+		s.handler = mcp.NewSSEHandler(serve, nil)
+	} else {
+		stateless := options.NoSessionIDs || options.Revision == "" || options.Revision >= sessionless
+		s.handler = mcp.NewStreamableHTTPHandler(serve, &mcp.StreamableHTTPOptions{Stateless: stateless})
+	}
 	if options.Wrap != nil {
 		s.handler = options.Wrap(s.handler)
 	}
@@ -90,6 +97,22 @@ func (s *Server) Reopen() error {
 	s.address, s.http = listener.Addr().String(), server
 	go func() { _ = server.Serve(listener) }()
 	return nil
+}
+
+// EndSessions forgets every session, as a server does with those that have expired.
+func (s *Server) EndSessions() {
+	for session := range s.MCP.Sessions() {
+		_ = session.Close()
+	}
+}
+
+// Restart cuts every connection and forgets every session. It keeps its URL and its record of calls.
+func (s *Server) Restart() error {
+	s.Close()
+	s.EndSessions()
+	// A real restart takes long enough for clients to see that their idle connections have closed.
+	time.Sleep(200 * time.Millisecond)
+	return s.Reopen()
 }
 
 // Describe gives a tool a new description, or its original one for "". An unknown name adds a tool like echo.
@@ -124,11 +147,12 @@ func (s *Server) Manifest(name string) string {
 func (s *Server) record(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		if call, ok := request.(*mcp.CallToolRequest); ok {
+			recorded := Call{Tool: call.Params.Name, Arguments: string(call.Params.Arguments), Meta: call.Params.Meta, At: time.Now()}
+			if call.Extra != nil { // The old SSE transport has none.
+				recorded.Header = call.Extra.Header
+			}
 			s.mu.Lock()
-			s.calls = append(s.calls, Call{
-				Tool: call.Params.Name, Arguments: string(call.Params.Arguments),
-				Header: call.Extra.Header, Meta: call.Params.Meta, At: time.Now(),
-			})
+			s.calls = append(s.calls, recorded)
 			s.mu.Unlock()
 		}
 		return next(ctx, method, request)

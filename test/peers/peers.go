@@ -1,4 +1,4 @@
-// Package peers installs and runs other projects' MCP clients and servers, for the conformance and interop tests.
+// Package peers installs and runs other projects' MCP clients and servers, for the tests that need them.
 package peers
 
 import (
@@ -30,7 +30,7 @@ func Install(ctx context.Context, args ...string) (string, error) {
 
 // Serve runs a server until the test ends, and returns its MCP URL once it listens. command is given the loopback
 // address to listen on. The server's output is shown if the test fails.
-func Serve(t *testing.T, command func(address string) []string) string {
+func Serve(t testing.TB, command func(address string) []string) string {
 	t.Helper()
 	address, err := testenv.FreeAddress()
 	if err != nil {
@@ -38,7 +38,8 @@ func Serve(t *testing.T, command func(address string) []string) string {
 	}
 	args := command(address)
 	var output bytes.Buffer
-	server := exec.CommandContext(t.Context(), args[0], args[1:]...)
+	ctx, stop := context.WithCancel(t.Context())
+	server := exec.CommandContext(ctx, args[0], args[1:]...)
 	server.Stdout, server.Stderr = &output, &output
 	// A bridge that was killed could not stop its processes.
 	server.Cancel, server.WaitDelay = func() error { return server.Process.Signal(syscall.SIGTERM) }, 5*time.Second
@@ -46,6 +47,7 @@ func Serve(t *testing.T, command func(address string) []string) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
+		stop()
 		_ = server.Wait() // It reports the signal.
 		if t.Failed() {
 			const tail = 3000

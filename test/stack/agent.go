@@ -22,6 +22,8 @@ type Agent struct {
 	URL, Token string
 	// Header goes with every request.
 	Header http.Header
+	// Capabilities is the JSON object that Initialize and Request declare. Empty, they declare none.
+	Capabilities string
 }
 
 // Agent waits until a binding is Ready and every gateway lists its tools, and returns a caller of the first gateway
@@ -116,20 +118,25 @@ func (e *StatusError) Error() string { return fmt.Sprintf("HTTP %d: %s", e.Code,
 
 // Do sends one HTTP request to the agent's URL plus path. An answer other than 2xx is a *StatusError.
 func (a Agent) Do(ctx context.Context, method, path, body string) ([]byte, error) {
+	answer, _, err := a.do(ctx, method, path, body)
+	return answer, err
+}
+
+func (a Agent) do(ctx context.Context, method, path, body string) ([]byte, http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, method, a.URL+path, strings.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json, text/event-stream")
 	response, err := a.RoundTrip(request)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode/100 != 2 {
-		return nil, &StatusError{Code: response.StatusCode, Header: response.Header, Body: string(answer)}
+		return nil, nil, &StatusError{Code: response.StatusCode, Header: response.Header, Body: string(answer)}
 	}
-	return answer, err
+	return answer, response.Header, err
 }

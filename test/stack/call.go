@@ -2,13 +2,21 @@ package stack
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+)
+
+const (
+	sessionHeader  = "Mcp-Session-Id"
+	revisionHeader = "Mcp-Protocol-Version"
+	clientInfo     = `{"name":"test-agent","version":"1.0.0"}`
 )
 
 // Result is a tool's result, or the gateway's refusal.
@@ -74,19 +82,43 @@ func (a Agent) Tools(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-// Request sends one 2026-07-28 request and returns its result. params are the members of its params, without braces.
-// A JSON-RPC error is a *jsonrpc.Error, or a *StatusError if its HTTP status is not 200.
-func (a Agent) Request(ctx context.Context, method, params string) (json.RawMessage, error) {
-	const (
-		revision = "2026-07-28"
-		meta     = `"_meta":{"io.modelcontextprotocol/protocolVersion":"` + revision + `",` +
-			`"io.modelcontextprotocol/clientInfo":{"name":"test-agent","version":"1.0.0"},"io.modelcontextprotocol/clientCapabilities":{}}`
-	)
-	if params != "" {
-		params += ","
+// Initialize returns the same caller in a new MCP session, in which it speaks 2025-11-25.
+func (a Agent) Initialize(ctx context.Context) (Agent, error) {
+	const revision = "2025-11-25"
+	_, header, err := a.do(ctx, http.MethodPost, "", a.message("initialize",
+		`"protocolVersion":"`+revision+`","clientInfo":`+clientInfo+`,"capabilities":`+cmp.Or(a.Capabilities, "{}")))
+	if err != nil {
+		return Agent{}, err
 	}
-	body, err := a.With("Mcp-Protocol-Version", revision).With("Mcp-Method", method).Do(ctx, http.MethodPost, "",
-		`{"jsonrpc":"2.0","id":1,"method":"`+method+`","params":{`+params+meta+`}}`)
+	a = a.With(sessionHeader, header.Get(sessionHeader)).With(revisionHeader, revision)
+	_, err = a.Do(ctx, http.MethodPost, "", `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+	return a, err
+}
+
+func (a Agent) message(method, params string) string {
+	id := "1"
+	if a.inSession() { // The open requests of a session must differ in their ids.
+		id = `"` + rand.Text() + `"`
+	}
+	return `{"jsonrpc":"2.0","id":` + id + `,"method":"` + method + `","params":{` + params + `}}`
+}
+
+func (a Agent) inSession() bool { return a.Header.Get(sessionHeader) != "" }
+
+// Request sends one request, of 2026-07-28 unless the caller came from Initialize, and returns its result. params are
+// the members of its params, without braces. A JSON-RPC error is a *jsonrpc.Error, or a *StatusError if its HTTP status
+// is not 200.
+func (a Agent) Request(ctx context.Context, method, params string) (json.RawMessage, error) {
+	if !a.inSession() {
+		const revision = "2026-07-28"
+		if params != "" {
+			params += ","
+		}
+		params += `"_meta":{"io.modelcontextprotocol/protocolVersion":"` + revision + `","io.modelcontextprotocol/clientInfo":` + clientInfo +
+			`,"io.modelcontextprotocol/clientCapabilities":` + cmp.Or(a.Capabilities, "{}") + `}`
+		a = a.With(revisionHeader, revision).With("Mcp-Method", method)
+	}
+	body, err := a.Do(ctx, http.MethodPost, "", a.message(method, params))
 	if err != nil {
 		return nil, err
 	}

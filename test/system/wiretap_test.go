@@ -3,15 +3,17 @@ package system_test
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 )
 
-// wiretap sits between each process and the API server. It records writes, and can cut a process off.
+// wiretap sits between each process and the API server. It records requests, and can cut a process off.
 type wiretap struct {
-	mu     sync.Mutex
-	writes []string
-	lines  map[string]line
+	mu sync.Mutex
+	// requests are each written as "process METHOD URI".
+	requests []string
+	lines    map[string]line
 }
 
 // line is a process's connection, which is up until its context ends.
@@ -25,9 +27,7 @@ func (w *wiretap) intercept(process string, api http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		w.mu.Lock()
 		up := w.lines[process]
-		if request.Method != http.MethodGet {
-			w.writes = append(w.writes, process+" "+request.Method+" "+request.URL.Path)
-		}
+		w.requests = append(w.requests, process+" "+request.Method+" "+request.URL.RequestURI())
 		w.mu.Unlock()
 		if up.Err() != nil {
 			panic(http.ErrAbortHandler)
@@ -56,14 +56,16 @@ func (w *wiretap) restore(process string) {
 	w.lines[process] = line{up, cut}
 }
 
-// writesTo returns every write so far whose path contains part.
-func (w *wiretap) writesTo(part string) (writes []string) {
+// all returns every request so far, oldest first.
+func (w *wiretap) all() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, write := range w.writes {
-		if strings.Contains(write, part) {
-			writes = append(writes, write)
-		}
-	}
-	return writes
+	return slices.Clone(w.requests)
+}
+
+// writesTo returns every write so far whose path contains part.
+func (w *wiretap) writesTo(part string) []string {
+	return slices.DeleteFunc(w.all(), func(request string) bool {
+		return strings.Contains(request, " GET ") || !strings.Contains(request, part)
+	})
 }
