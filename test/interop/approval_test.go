@@ -52,7 +52,7 @@ spec:
 		waiting.Go(func() error { return l.decide(t, namespace, 90*time.Second, v1alpha1.DecisionApproved) })
 		waiting.Go(func() (err error) {
 			// Listing first has the client check each result against the tool's output schema.
-			results[i], err = client.follow(t, through(agent),
+			results[i], err = client.follow(t, client.through(agent),
 				request("tools/list", `{}`, ""), call("update_deal", `{"deal_id":"D1","stage":"won"}`, ""))
 			return err
 		})

@@ -22,24 +22,41 @@ type client struct {
 	lacks []string
 	// drops are the fields of a tool that it discards in 2026-07-28, which no longer defines them.
 	drops []string
+	// run is the run that it names to Toolbind. Without one, it is steered to an older revision for a server with sessions.
+	run string
+}
+
+func (l *lab) script(name string, args ...string) []string {
+	return append([]string{l.node, filepath.Join(l.project, "clients", name)}, args...)
+}
+
+// libraries are the clients that keep one connection for all their steps.
+func (l *lab) libraries() (sdk1, sdk2, python, langChain client) {
+	answering := []string{"Elicitation", "Sampling"}
+	return client{name: "typescript-sdk-1", command: l.script("sdk.ts", "1"), features: answering},
+		client{name: "typescript-sdk-2", command: l.script("sdk.ts", "2"), features: answering},
+		client{name: "python-sdk", command: []string{l.python, filepath.Join(l.project, "clients", "python_sdk.py")}, features: answering},
+		client{
+			name: "langchain-js", command: l.script("langchain.ts"),
+			lacks: []string{"prompts/list", "prompts/get", "completion/complete", "Elicitation", "Sampling"},
+		}
 }
 
 func (l *lab) clients() []client {
-	script := func(name string) string { return filepath.Join(l.project, "clients", name) }
-	answering := []string{"Elicitation", "Sampling"}
+	sdk1, sdk2, python, langChain := l.libraries()
 	return []client{
-		{name: "typescript-sdk-1", command: []string{l.node, script("sdk.ts"), "1"}, features: answering},
-		{name: "typescript-sdk-2", command: []string{l.node, script("sdk.ts"), "2"}, features: answering, drops: []string{"execution"}},
-		{name: "python-sdk", command: []string{l.python, script("python_sdk.py")}, features: answering},
+		sdk1, sdk2, python, langChain, sdk2.inRun("execution"), langChain.inRun(),
 		{
-			name: "langchain-js", command: []string{l.node, script("langchain.ts")},
-			lacks: []string{"prompts/list", "prompts/get", "completion/complete", "Elicitation", "Sampling"},
-		},
-		{
-			name: "inspector-cli", command: []string{l.node, script("inspector.ts")}, features: []string{"Roots"},
+			name: "inspector-cli", command: l.script("inspector.ts"), features: []string{"Roots"},
 			lacks: []string{"completion/complete", "Elicitation", "Sampling"},
 		},
 	}
+}
+
+// inRun returns the client as it is when it names a run, and so speaks 2026-07-28 to Toolbind.
+func (c client) inRun(drops ...string) client {
+	c.name, c.run, c.drops = c.name+"-in-a-run", "interop", drops
+	return c
 }
 
 // endpoint is how a client reaches a server: by URL, or by running it.
@@ -50,8 +67,12 @@ type endpoint struct {
 	Args    []string          `json:"args,omitzero"`
 }
 
-func through(agent stack.Agent) endpoint {
-	return endpoint{URL: agent.URL, Headers: map[string]string{"Authorization": "Bearer " + agent.Token}}
+func (c client) through(agent stack.Agent) endpoint {
+	headers := map[string]string{"Authorization": "Bearer " + agent.Token}
+	if c.run != "" {
+		headers["Toolbind-Run"] = c.run
+	}
+	return endpoint{URL: agent.URL, Headers: headers}
 }
 
 // step is one request.

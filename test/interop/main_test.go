@@ -39,13 +39,15 @@ func TestInterop(t *testing.T) {
 		project: install("npm", "."), langgraph: install("npm", "../../examples/langgraph"),
 	}
 	var err error
-	l.Stack, err = stack.Start(t.Context(), stack.Options{})
+	l.Stack, err = stack.Start(t.Context(), stack.Options{Gateways: 2})
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(func() { g.Expect(l.Stop()).To(Succeed()) })
 
 	t.Run("SlowApproval", l.testSlowApproval)
 	t.Run("Examples", l.testExamples)
 	t.Run("IssuedConfiguration", l.testIssuedConfiguration)
+	t.Run("State", l.testState)
+	t.Run("PinnedClient", l.testPinnedClient)
 	t.Run("Matrix", l.testMatrix)
 }
 

@@ -12,13 +12,13 @@ async function callTool(call: { name: string; arguments: Record<string, unknown>
   const tool = tools.find(({ name }) => name === call.name);
   if (!tool) throw new Error(`There is no tool ${call.name}`);
   const message: ToolMessage = await tool.invoke({ type: "tool_call", id: "1", name: call.name, args: call.arguments });
-  return { status: message.status, content: message.content, artifact: message.artifact.flatMap(withoutServerInfo) };
+  return { status: message.status, content: message.content, artifact: message.artifact.flatMap(withoutNames) };
 }
 
-/** In 2026-07-28 each result's _meta names its server, and LangChain keeps _meta as an artifact. */
-function withoutServerInfo(artifact: { type: string; data: Record<string, unknown> }): unknown[] {
+/** A result's _meta names its server in 2026-07-28, and a gated call's request. LangChain keeps _meta as an artifact. */
+function withoutNames(artifact: { type: string; data: Record<string, unknown> }): unknown[] {
   if (artifact.type !== "mcp_meta") return [artifact];
-  const { "io.modelcontextprotocol/serverInfo": _, ...data } = artifact.data;
+  const { "io.modelcontextprotocol/serverInfo": _server, "dev.toolbind/approval": _request, ...data } = artifact.data;
   return Object.keys(data).length > 0 ? [{ ...artifact, data }] : [];
 }
 

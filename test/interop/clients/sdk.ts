@@ -1,4 +1,4 @@
-// The TypeScript SDK with its default timeouts: version 1 or 2, as the argument says.
+// The TypeScript SDK with its default timeouts: version 1, 2, or 2 pinned to 2026-07-28, as the argument says.
 
 import * as v2 from "@modelcontextprotocol/client";
 import { StdioClientTransport as StdioV2 } from "@modelcontextprotocol/client/stdio";
@@ -21,7 +21,8 @@ async function connectV1(server: Server): Promise<Client> {
 }
 
 async function connectV2(server: Server): Promise<v2.Client> {
-  const client = new v2.Client(identity, { capabilities, versionNegotiation: { mode: "auto" } });
+  const mode = process.argv[2] === "pinned" ? { pin: "2026-07-28" } : "auto";
+  const client = new v2.Client(identity, { capabilities, versionNegotiation: { mode } });
   client.setRequestHandler("sampling/createMessage", () => sampled);
   client.setRequestHandler("elicitation/create", () => elicited);
   await client.connect(

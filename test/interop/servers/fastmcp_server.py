@@ -55,6 +55,25 @@ async def slogan(context: Context) -> str:
     return f"Slogan: {(await context.sample('Write a slogan.')).text}"
 
 
+@server.tool
+async def use(db: str, context: Context) -> str:
+    """Select a database for the rest of the session."""
+    await context.set_state("db", db)
+    return f"Using {db}"
+
+
+@server.tool
+async def current(context: Context) -> str:
+    """Name the selected database."""
+    return await context.get_state("db") or "production"
+
+
+@server.tool
+async def drop(table: str, context: Context) -> str:
+    """Drop a table of the selected database."""
+    return f"Dropped {await current(context)}.{table}"
+
+
 @server.resource("orders://terms")
 def terms() -> str:
     """The terms of sale."""
