@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-var _ = It("stored resources still decode, and the API server keeps all of each", func(ctx SpecContext) {
-	file, err := os.ReadFile("testdata/v1alpha1.yaml")
+var _ = DescribeTable("stored resources still decode, and the API server keeps all of each", func(ctx SpecContext, fixture string) {
+	file, err := os.ReadFile("testdata/" + fixture)
 	Expect(err).NotTo(HaveOccurred())
 	for document := range strings.SplitSeq(string(file), "\n---\n") {
 		stored := &unstructured.Unstructured{}
@@ -34,4 +34,7 @@ var _ = It("stored resources still decode, and the API server keeps all of each"
 		Expect(admin.Status().Update(ctx, live)).To(Succeed())
 		Expect(equality.Semantic.DeepDerivative(stored.Object, live.Object)).To(BeTrue(), "now stored as %v", live.Object)
 	}
-})
+},
+	Entry("the first release's fields", "v1alpha1.yaml"),
+	Entry("those for sessions and gaps in the history", "v1alpha1-sessions.yaml"),
+)

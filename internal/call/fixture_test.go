@@ -82,9 +82,10 @@ func newDesk(t *testing.T) *desk { return newDeskAt(t, mcp.Revision20260728) }
 
 func newDeskAt(t *testing.T, revision string) *desk {
 	t.Parallel()
-	now := time.Now().Truncate(time.Second)
+	// The clocks start ahead, since the holder of a session checks a claim's deadline against the real time.
+	now := time.Now().Add(time.Hour).Truncate(time.Second)
 	d := &desk{WithT: NewWithT(t), t: t, ctx: t.Context(), clock: clocktesting.NewFakeClock(now), markClock: clocktesting.NewFakeClock(now)}
-	d.keys.Store(seal.New(now))
+	d.keys.Store(seal.New(time.Now()))
 	d.crm = must(crm.Start(crm.Options{Revision: revision, Wrap: d.withFaults}))
 	t.Cleanup(d.crm.Close)
 	namespace := must(replica.NewNamespace(d.ctx, cluster))

@@ -40,6 +40,8 @@ type gateway struct {
 	// reads and writes count requests to the API. deaf stalls the watch of requests.
 	reads, writes atomic.Int32
 	deaf          atomic.Bool
+	// heard is the last request that the watch gave the broker.
+	heard atomic.Pointer[v1alpha1.ApprovalRequest]
 }
 
 // newGateway returns a replica that has the shipped RBAC, and whose requests to the API pass through faults.
@@ -60,29 +62,28 @@ func (d *desk) newGateway(name string, faults interceptor.Funcs) *gateway {
 		DefaultNamespaces: map[string]cache.Config{d.binding.Namespace: {}},
 	}))
 	must(must(informers.GetInformer(d.ctx, &v1alpha1.ApprovalRequest{})).AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: func(r any) {
-			if !g.deaf.Load() {
-				g.Handler().OnAdd(r, false)
-			}
-		},
-		DeleteFunc: g.Handler().OnDelete,
-		UpdateFunc: func(before, after any) {
-			if !g.deaf.Load() {
-				g.Handler().OnUpdate(before, after)
-			}
-		},
+		AddFunc: func(r any) { g.hear(r, r) }, UpdateFunc: g.hear, DeleteFunc: g.Handler().OnDelete,
 	}))
 	go func() { _ = informers.Start(d.ctx) }()
 	return g
 }
 
+func (g *gateway) hear(before, after any) {
+	if !g.deaf.Load() {
+		g.Handler().OnUpdate(before, after)
+		g.heard.Store(after.(*v1alpha1.ApprovalRequest))
+	}
+}
+
 // answer makes a call. It has a path of its own, so that its audit line can be told from those of other calls.
 func (g *gateway) answer(ctx context.Context, a attempt) reply {
+	connection, hangUp := context.WithCancel(ctx)
+	defer hangUp()
 	var lines auditLines
 	log := audit.New(&lines)
 	result, err := call.NewPath(call.Options{
 		Approvals: g.Broker, Budgets: g.ledger, Conversations: g.conversations.Manager, APIDown: func() bool { return false }, Audit: log,
-	}).Call(ctx, a.request(ctx))
+	}).Call(ctx, a.request(connection))
 	must(0, log.Close())
 
 	meta := result.Get("_meta")

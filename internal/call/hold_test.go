@@ -9,14 +9,13 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/approval"
 	"toolbind.dev/toolbind/internal/audit"
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/rawjson"
+	"toolbind.dev/toolbind/internal/seal"
 )
 
 func TestIdenticalCallsShareOneRequestAndOneSend(t *testing.T) {
@@ -109,18 +108,11 @@ func TestNothingIsSentForAnAgentThatHasGone(t *testing.T) {
 	d.Consistently(d.sent, 300*time.Millisecond).Should(BeZero())
 
 	agent, leave := context.WithCancel(d.ctx)
-	// The agent leaves at the last moment: after the live read that comes just before the claim.
-	g := d.newGateway("c", interceptor.Funcs{
-		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
-			err := c.Get(ctx, key, object)
-			if key.Name == name {
-				leave()
-			}
-			return err
-		},
-	})
-	d.Expect(g.answer(agent, d.call(won))).To(told(audit.Cancelled))
-	d.Expect(g.Close(d.ctx)).To(Succeed())
+	// The agent leaves at the last moment: when all has been read, and the call's digest is made once more.
+	d.Expect(d.a.answer(agent, d.call(won, duringRecheck(func() {
+		d.a.Keys = func() *seal.Keyring { leave(); return d.keys.Load() }
+	})))).To(told(audit.Cancelled))
+	d.Expect(d.a.Close(d.ctx)).To(Succeed())
 	d.Expect(d.request(name).Status.Claim).To(BeNil())
 
 	d.Expect(d.b.hold(d.call(won))).To(told(audit.Succeeded))
