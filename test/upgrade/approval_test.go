@@ -86,12 +86,12 @@ var _ = upgradeCase("delivers a result that nobody collected", func(t *tenant) {
 
 var _ = upgradeCase("still says that a request was withdrawn", func(t *tenant) {
 	r := t.openRequest()
-	must(r.agent.Do(ctx, http.MethodDelete, "/approvals/"+r.name, ""))
+	r.withdraw()
 	r.expectStatus(v1alpha1.PhaseExpired, "Withdrawn")
 
 	t.afterUpgrade(func() {
-		r.expectStatus(v1alpha1.PhaseExpired, "Withdrawn")
-		r.expectSuccessor(v1alpha1.PreviousRequest{Name: r.name, Phase: v1alpha1.PhaseExpired})
+		r.expectReason(v1alpha1.PhaseExpired, v1alpha1.EndWithdrawn)
+		r.expectSuccessor(v1alpha1.PreviousRequest{Name: r.name, Phase: v1alpha1.PhaseExpired, Reason: v1alpha1.EndWithdrawn})
 		Expect(t.server.Count("")).To(BeZero())
 	})
 })
@@ -107,7 +107,7 @@ var _ = upgradeCase("still says that an approved call was not sent", func(t *ten
 
 	t.afterUpgrade(func() {
 		Expect(r.collect()).To(beRefused("Unavailable", "did not run"))
-		r.expectStatus(v1alpha1.PhaseFailed, "NotSent")
+		r.expectReason(v1alpha1.PhaseFailed, v1alpha1.EndNotSent)
 		Expect(t.server.Count("")).To(BeZero())
 	})
 })

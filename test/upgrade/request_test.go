@@ -13,7 +13,11 @@ import (
 	"toolbind.dev/toolbind/test/stack"
 )
 
-const gatedTool = "{name: update_deal, requireApproval: {}}"
+const (
+	gatedTool = "{name: update_deal, requireApproval: {}}"
+	// Under noHold no call waits, for a decision or for a result.
+	noHold = "approvals: {hold: 0s, replayFor: 1h}"
+)
 
 // waitingOutcomes tell an agent to make the same call again.
 var waitingOutcomes = []string{"ApprovalPending", "InProgress"}
@@ -25,10 +29,14 @@ type request struct {
 	name   string
 }
 
-// openRequest binds a gated tool and calls it. No call of that binding waits, for a decision or for a result.
+// openRequest binds a gated tool and calls it.
 func (t *tenant) openRequest() *request {
 	GinkgoHelper()
-	agent := t.bind(gatedTool, "approvals: {hold: 0s, replayFor: 1h}")
+	return t.openRequestAs(t.bind(gatedTool, noHold))
+}
+
+func (t *tenant) openRequestAs(agent stack.Agent) *request {
+	GinkgoHelper()
 	result := must(agent.Call(ctx, "update_deal", deal))
 	Expect(result).To(beRefused("ApprovalPending", ""))
 	return &request{tenant: t, agent: agent, name: result.Approval}
@@ -37,6 +45,11 @@ func (t *tenant) openRequest() *request {
 func (r *request) approve() {
 	GinkgoHelper()
 	Expect(r.tenant.decide(r.name, v1alpha1.DecisionApproved, "")).To(Succeed())
+}
+
+func (r *request) withdraw() {
+	GinkgoHelper()
+	must(r.agent.Do(ctx, http.MethodDelete, "/approvals/"+r.name, ""))
 }
 
 // collect repeats the call until it has an answer, which must come from this request.
@@ -94,13 +107,22 @@ func (r *request) expectSuccessor(previous v1alpha1.PreviousRequest) {
 	Expect(next.Spec.Request.Previous).To(Equal(&previous))
 }
 
+func (r *request) status() v1alpha1.ApprovalRequestStatus {
+	var stored v1alpha1.ApprovalRequest
+	r.tenant.get(r.name, &stored)
+	return stored.Status
+}
+
 // expectStatus waits until the operator reports a phase, and a reason in the Ready condition.
 func (r *request) expectStatus(phase v1alpha1.Phase, reason string) {
 	GinkgoHelper()
-	Eventually(func() v1alpha1.ApprovalRequestStatus {
-		var stored v1alpha1.ApprovalRequest
-		r.tenant.get(r.name, &stored)
-		return stored.Status
-	}).Should(And(HaveField("Phase", phase), HaveField("Conditions", ContainElement(And(
+	Eventually(r.status).Should(And(HaveField("Phase", phase), HaveField("Conditions", ContainElement(And(
 		HaveField("Type", v1alpha1.ConditionReady), HaveField("Reason", reason), HaveField("Message", Not(BeEmpty())))))))
+}
+
+// expectReason also waits for status.reason, which the last release does not have.
+func (r *request) expectReason(phase v1alpha1.Phase, reason v1alpha1.EndReason) {
+	GinkgoHelper()
+	Eventually(r.status).Should(HaveField("Reason", reason))
+	r.expectStatus(phase, string(reason))
 }

@@ -69,8 +69,10 @@ var _ = DescribeTableSubtree("An upgrade", func(steps []step) {
 				By(step.name)
 				step.run(system)
 				for _, t := range tenants {
-					By("checking: " + t.String())
-					runAll(t.stepChecks)
+					if len(t.stepChecks) > 0 {
+						By("checking that it " + t.String())
+						runAll(t.stepChecks)
+					}
 				}
 			}
 			load.awaitProgress()

@@ -15,6 +15,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/yaml"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/pause"
@@ -145,7 +146,20 @@ func (load *traffic) check() {
 			arrived[call.Arguments]++
 		}
 		for n := range c.made.Load() {
-			Expect(arrived[c.arguments(n)]).To(Equal(1), "arrivals of %s in %s", c.arguments(n), name)
+			Expect(arrived[c.arguments(n)]).To(Equal(1), func() string {
+				return fmt.Sprintf("arrivals of %s in %s\n%s", c.arguments(n), name, c.tenant.describeRequests(c.arguments(n)))
+			})
 		}
 	}
+}
+
+// describeRequests shows whether a repeat came from one approval or from two.
+func (t *tenant) describeRequests(arguments string) string {
+	requests := slices.DeleteFunc(must(t.system.Requests(ctx, t.namespace)), func(r v1alpha1.ApprovalRequest) bool {
+		return r.Spec.Request.Arguments != arguments
+	})
+	for i := range requests {
+		requests[i].ManagedFields = nil
+	}
+	return string(must(yaml.Marshal(requests)))
 }
