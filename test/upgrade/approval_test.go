@@ -3,8 +3,10 @@
 package upgrade_test
 
 import (
+	"fmt"
 	"net/http"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -72,6 +74,23 @@ var _ = upgradeCase("replays a result that was delivered", func(t *tenant) {
 	})
 })
 
+// The last release stores the time of a claim in whole seconds, which seldom tells two such calls apart.
+var _ = upgradeCase("replays the later of two results that were delivered in quick succession", func(t *tenant) {
+	const otherDeal = `{"deal_id":"D2"}`
+	r := t.openRequest()
+	r.approve()
+	Expect(t.decide(must(r.agent.Call(ctx, "update_deal", otherDeal)).Approval, v1alpha1.DecisionApproved, "")).To(Succeed())
+	Eventually(r.agent.Call).WithArguments(ctx, "update_deal", otherDeal).Should(beAnswered())
+	Expect(r.collect()).To(beAnswered())
+
+	t.afterUpgrade(func() {
+		Expect(r.agent.Call(ctx, "update_deal", deal)).To(And(beAnswered(), HaveField("Replay", true)))
+		By("asking again for the earlier one, whose result may no longer be true")
+		Expect(r.agent.Call(ctx, "update_deal", otherDeal)).To(beRefused("ApprovalPending", ""))
+		Expect(t.server.Count("")).To(Equal(2))
+	})
+})
+
 var _ = upgradeCase("delivers a result that nobody collected", func(t *tenant) {
 	r := t.openRequest()
 	r.approve()
@@ -93,6 +112,24 @@ var _ = upgradeCase("still says that a request was withdrawn", func(t *tenant) {
 		r.expectReason(v1alpha1.PhaseExpired, v1alpha1.EndWithdrawn)
 		r.expectSuccessor(v1alpha1.PreviousRequest{Name: r.name, Phase: v1alpha1.PhaseExpired, Reason: v1alpha1.EndWithdrawn})
 		Expect(t.server.Count("")).To(BeZero())
+	})
+})
+
+var _ = upgradeCase("keeps the reason of a request that ends during the upgrade", func(t *tenant) {
+	agent := t.bind(gatedTool, noHold)
+	var withdrawn []*request
+
+	t.afterEachStep(func() {
+		for _, agent := range t.atEachGateway(agent) {
+			r := t.openRequestAs(agent.With("Toolbind-Run", fmt.Sprint("r", len(withdrawn))))
+			r.withdraw()
+			withdrawn = append(withdrawn, r)
+		}
+	})
+	t.afterUpgrade(func() {
+		for _, r := range withdrawn {
+			r.expectReason(v1alpha1.PhaseExpired, v1alpha1.EndWithdrawn)
+		}
 	})
 })
 
