@@ -74,7 +74,8 @@ var _ = Describe("A stdio server with 16 processes", func() {
 
 // This runs last, since the gateways go on tending its sessions, which would slow the specs after it.
 var _ = Describe("A binding with 4,300 runs at one gateway", SpecPriority(-1), func() {
-	It("loses its own longest idle sessions and is told, and another binding loses nothing", func() {
+	It("loses its own longest idle sessions and is told, and another binding loses nothing", func(unlimited SpecContext) {
+		ctx = unlimited // Under the race detector on a busy machine, this comes close to the usual limit.
 		startDatabase(crm.Options{})
 		apply(binding("busy", databaseUser))
 		quiet := bind(databaseUser)
