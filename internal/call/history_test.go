@@ -117,6 +117,15 @@ func TestARequestFromBeforeAGapIsNeverSaidNotToHaveRun(t *testing.T) {
 	}
 }
 
+func TestARequestFromBeforeAGapThatHasNotExpiredSaysThatItMayHaveRun(t *testing.T) {
+	d := newDesk(t)
+	name := d.a.ask(d.call(won)).Approval
+	d.gap()
+	d.Expect(d.a.ask(d.call(won))).To(told(mcp.ApprovalPending, "may have run"))
+	d.decide(name, v1alpha1.DecisionDenied, "")
+	d.Expect(d.a.ask(d.call(won))).To(told(mcp.ApprovalDenied, "may have run"))
+}
+
 func TestAfterAGapAnyCallMayHaveRunForAsLongAsARequestLasts(t *testing.T) {
 	d := newDesk(t)
 	d.Expect(d.request(d.a.ask(d.call(`{"n":0}`)).Approval)).To(notWarned())

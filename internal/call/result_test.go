@@ -88,7 +88,7 @@ func TestAResultThatWasKeptSurvivesACrashBeforeThePhase(t *testing.T) {
 	d.Expect(g.ask(d.call(won))).To(told(mcp.InProgress))
 	d.Expect(g.Close(d.ctx)).To(Succeed())
 	d.clock.SetTime(d.request(name).Status.Claim.ResultBy.Time)
-	d.Expect(d.b.hold(d.call(won))).To(told(audit.Succeeded, "won"))
+	d.Expect(d.b.hold(d.call(won))).To(And(told(audit.Succeeded, "won"), replayed(true)), "it is late, so it says when it ran")
 	d.Expect(d.request(name).Status.Phase).To(Equal(v1alpha1.PhaseSucceeded))
 }
 

@@ -2,6 +2,7 @@ package conversation_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"time"
 
@@ -50,12 +51,24 @@ func TestOnlyAToolCallThatGetsTheNewsSettlesALoss(t *testing.T) {
 }
 
 func TestASessionThatHasCarriedNoToolCallIsReplacedInSilence(t *testing.T) {
-	s := newSite(t)
-	c := s.talk("run")
-	must(s.exchange(s.a, c, request(mcp.MethodListTools, `{}`)))
-	s.restartServer()
-	s.awaitNoLease(c)
-	s.Expect(s.call(s.a, c)).Error().NotTo(HaveOccurred())
+	for name, hasStream := range map[string]bool{"its stream shows the loss": true, "the first tool call finds it": false} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.on("", func(w http.ResponseWriter, r *http.Request, _ mcp.Message) bool {
+				refused := r.Method == http.MethodGet && !hasStream
+				if refused {
+					w.WriteHeader(http.StatusMethodNotAllowed)
+				}
+				return refused
+			})
+			c := s.talk("run")
+			must(s.exchange(s.a, c, request(mcp.MethodListTools, `{}`)))
+			if s.restartServer(); hasStream {
+				s.awaitNoLease(c)
+			}
+			s.Expect(s.call(s.a, c)).Error().NotTo(HaveOccurred())
+		})
+	}
 }
 
 func TestASessionThatCannotBeTakenOverIsALoss(t *testing.T) {
@@ -107,8 +120,6 @@ func TestALossIsForgottenAfterADay(t *testing.T) {
 	live := s.begin(s.talk("live"))
 	s.awaitLease(s.talk("recent"), owingALoss())
 	s.awaitLease(s.talk("old"), owingALoss())
-	s.b.Kill()
-	s.a.Kill()
 	for run, age := range ages {
 		s.editLease(s.talk(run), func(lease *coordinationv1.Lease) { lease.Spec.RenewTime.Time = time.Now().Add(-age) })
 	}
