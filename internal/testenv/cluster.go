@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -37,6 +38,8 @@ type Cluster struct {
 	WebhookAddress string
 
 	environment *envtest.Environment
+	// dir holds the API server's keys, and etcd's data after a restore.
+	dir string
 }
 
 // Start runs the control plane in $KUBEBUILDER_ASSETS and installs Toolbind's manifests.
@@ -50,15 +53,20 @@ func Start(ctx context.Context) (*Cluster, error) {
 	}
 	// Real clusters may enforce this, and it needs rights that are easy to forget.
 	environment.ControlPlane.GetAPIServer().Configure().Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	dir, err := makeRestartable(&environment.ControlPlane)
+	if err != nil {
+		return nil, err
+	}
 	config, err := environment.Start()
 	if err != nil {
-		return nil, fmt.Errorf("start the control plane (the Makefile's targets set KUBEBUILDER_ASSETS): %w", err)
+		err = fmt.Errorf("start the control plane (the Makefile's targets set KUBEBUILDER_ASSETS): %w", err)
+		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	cluster, err := Install(ctx, config)
 	if err != nil {
-		return nil, errors.Join(err, environment.Stop())
+		return nil, errors.Join(err, environment.Stop(), os.RemoveAll(dir))
 	}
-	cluster.environment = environment
+	cluster.environment, cluster.dir = environment, dir
 	return cluster, nil
 }
 
@@ -88,12 +96,12 @@ func Install(ctx context.Context, admin *rest.Config) (*Cluster, error) {
 	return c, nil
 }
 
-// Stop ends the control plane, if Start began it. Stop whatever watches it first, or this takes a minute.
+// Stop ends the control plane, if Start began it.
 func (c *Cluster) Stop() error {
 	if c.environment == nil {
 		return nil
 	}
-	return c.environment.Stop()
+	return errors.Join(c.environment.Stop(), os.RemoveAll(c.dir))
 }
 
 // KubectlPath returns the kubectl that came with the control plane of Start.
