@@ -2,137 +2,156 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"math/rand/v2"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/pause"
-	"toolbind.dev/toolbind/test/stack"
 )
 
 const (
-	callEvery = 80 * time.Millisecond
-	// No call starts while this many are under way, not counting those that have been for longer than stuckAfter.
+	startEvery = 80 * time.Millisecond
+	// No gated call starts while this many are under way, not counting those that have been for longer than stuckAfter.
 	concurrentCalls = 8
 	stuckAfter      = 3 * time.Second
-	// maxCalls counts those too, or on a slow machine the retries would crowd out everything else.
-	maxCalls = 40
-	// patience is how long a call may go without a last answer.
-	patience = 3 * time.Minute
+	// maxConversations counts those too, or on a slow machine the retries would crowd out everything else.
+	maxConversations = 40
+	// giveUpAfter is how long a call may go without a last answer.
+	giveUpAfter = 3 * time.Minute
+	retryAfter  = 400 * time.Millisecond
 )
 
-// call is one thing that an agent wants done. Two users make each payment, so their requests and results differ in
-// the caller alone.
-type call struct {
-	payment
-	binding, tool, user, run string
-	decision                 v1alpha1.Decision
-	// abandoned calls are approved only after their agent has left.
-	abandoned bool
-}
+// The last answers that are not outcomes of Toolbind's.
+const (
+	succeeded   = "Succeeded"
+	serverError = "the server's error"
+	left        = "left while pending"
+)
 
-func newCall(seed uint64, id int, user string) call {
-	random := rand.New(rand.NewPCG(seed, uint64(id))) // it must repeat
-	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	c := call{
-		payment: payment{ID: id, Amount: 1<<53 + 1 + random.Int64N(1000)}, user: user, run: fmt.Sprint("run-", id/20),
-		binding: pick(stable, stable, stable, volatile), tool: pick("pay", "pay", "pay", "pay", "pay", "pay", "pay", "refund", "refund", "bonus"),
-		decision: v1alpha1.DecisionApproved, abandoned: id%25 == 1,
-	}
-	if denied := pick("operator-A", "operator-B", "", "", "", "", "", "", "", ""); denied == user {
-		c.decision = v1alpha1.DecisionDenied
-	}
-	return c
-}
-
-// answer is how a call ended for its agent, with every receipt that it was given on the way.
+// answer is how a call went for its agent.
 type answer struct {
 	call
+	naming naming
+	// db is the database in which the agent meant the call to run.
+	db string
 	// outcome is empty if there never was a last answer.
 	outcome  string
-	receipts []entry
+	attempts []attempt
 }
 
-func (w *world) makeCalls(ctx context.Context, enough func(made int) bool) error {
+// converse starts conversations until stop is true, and waits for them to end.
+func (w *world) converse(ctx context.Context, stop func() bool) error {
 	var agents errgroup.Group
-	agents.SetLimit(maxCalls)
-	slots := make(chan struct{}, concurrentCalls)
-	for n := 0; !enough(n) && ctx.Err() == nil; n++ {
-		slots <- struct{}{}
-		release := sync.OnceFunc(func() { <-slots })
+	agents.SetLimit(maxConversations)
+	for n := 0; !stop() && ctx.Err() == nil; n++ {
+		w.takeSlot()()
 		agents.Go(func() error {
-			defer release()
-			time.AfterFunc(stuckAfter, release)
-			a := w.pursue(ctx, newCall(w.seed, n/2, []string{"operator-A", "operator-B"}[n%2]))
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.answers = append(w.answers, a)
+			c := &conversation{world: w, script: newScript(w.seed, n, w.namespace)}
+			c.play(ctx, stop)
 			return ctx.Err()
 		})
-		_ = pause.For(ctx, callEvery)
+		_ = pause.For(ctx, startEvery)
 	}
 	return agents.Wait()
 }
 
-// pursue calls until it has a last answer. Each attempt goes to both gateways at once, so that they race for the claim.
-func (w *world) pursue(ctx context.Context, c call) answer {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	a := answer{call: c}
-	for ; ctx.Err() == nil; _ = pause.For(ctx, 500*time.Millisecond) {
-		for _, result := range w.attempt(ctx, c) {
-			var receipt entry
-			switch {
-			case json.Unmarshal([]byte(result.Structured), &receipt) == nil:
-				a.outcome, a.receipts = "Succeeded", append(a.receipts, receipt)
-			case result.Outcome == "ApprovalPending" && c.abandoned:
-				a.outcome = "left while pending"
-			case a.outcome == "" && isLast(result):
-				a.outcome = result.Outcome
-			}
-		}
-		if a.outcome != "" {
-			w.gone.Store(c, true)
-			break
-		}
-	}
-	return a
+func (w *world) takeSlot() (release func()) {
+	w.slots <- struct{}{}
+	release = sync.OnceFunc(func() { <-w.slots })
+	time.AfterFunc(stuckAfter, release)
+	return release
 }
 
-func isLast(result stack.Result) bool {
-	switch result.Outcome {
-	case "ApprovalDenied", "BudgetExhausted", "OutcomeUnknown", "InvalidOutput":
-		return true
+// play makes the script's gated calls in order, with plain calls in between.
+func (c *conversation) play(ctx context.Context, stop func() bool) {
+	for _, next := range c.calls {
+		// The run ends only when an abandoned request has expired, so there are none after the planned calls.
+		next.abandoned = next.abandoned && c.world.answered() < c.world.calls
+		release := c.world.takeSlot()
+		outcome := c.pursue(ctx, next)
+		release()
+		if c.idle(ctx) || rand.IntN(2) == 0 {
+			c.note(ctx)
+		}
+		if stop() || next.Tool == "maintenance" && outcome != succeeded {
+			return
+		}
+	}
+}
+
+// idle stays silent for longer than a gateway keeps a session, if a fault has asked for that.
+func (c *conversation) idle(ctx context.Context) bool {
+	if c.session == "" {
+		return false
+	}
+	select {
+	case <-c.world.idlers:
+		return pause.For(ctx, 3*sessionIdle/2) == nil
 	default:
-		return strings.Contains(result.Text, "approval is used up")
+		return false
 	}
 }
 
-// attempt ignores errors: a gateway may be dead, and a token revoked.
-func (w *world) attempt(ctx context.Context, c call) []stack.Result {
-	var secret corev1.Secret
-	if w.Client.Get(ctx, client.ObjectKey{Namespace: w.namespace, Name: c.binding + "-mcp"}, &secret) != nil {
-		return nil
+// pursue makes a gated call until it has a last answer.
+func (c *conversation) pursue(ctx context.Context, wanted call) (outcome string) {
+	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
+	defer cancel()
+	c.world.wanted.Store(wanted.action, wanted)
+	a := answer{call: wanted, naming: c.naming, db: c.db}
+	for insist := wanted.insistent; a.outcome == "" && c.prepare(ctx); {
+		at := c.send(ctx, wanted.action, c.racing)
+		a.outcome = at.lastAnswer(wanted)
+		switch restored := c.world.comingRestore.Load(); {
+		case insist && a.outcome == succeeded && restored != nil:
+			// An agent that keeps its own state in the cluster loses this answer in the restore. It comes back at once, while the
+			// gateways' caches still remember the call, or later, when they do not.
+			<-(*restored).Done()
+			_ = pause.For(ctx, rand.N(2*noticeTime))
+			at.forgotten, a.outcome = true, ""
+		case insist && a.outcome == "OutcomeUnknown":
+			insist, a.outcome = false, ""
+		case a.outcome == "" && wanted.slow && at.told("ApprovalPending"):
+			_ = pause.For(ctx, 3*retryAfter)
+			c.note(ctx)
+		case a.outcome == "":
+			_ = pause.For(ctx, retryAfter)
+		}
+		a.attempts = append(a.attempts, at)
 	}
-	results := make([]stack.Result, len(w.Gateways))
-	var attempts sync.WaitGroup
-	for i, gateway := range w.Gateways {
-		attempts.Go(func() {
-			orchestrator := stack.Agent{URL: gateway.URL + "/mcp/" + w.namespace + "/" + c.binding, Token: string(secret.Data["token"])}
-			if agent, err := orchestrator.Mint(ctx, fmt.Sprintf(`{"run":%q,"user":%q}`, c.run, c.user)); err == nil {
-				w.attempts.Add(1)
-				results[i], _ = agent.Call(ctx, c.tool, c.arguments())
-			}
-		})
+	c.world.gone.Store(wanted.action, true)
+	c.world.record(a)
+	return a.outcome
+}
+
+// lastAnswer returns the outcome after which an agent stops calling, or nothing.
+func (at attempt) lastAnswer(c call) string {
+	switch last := slices.IndexFunc(at.replies, reply.last); {
+	case at.told(succeeded):
+		return succeeded
+	case c.abandoned && at.told("ApprovalPending"):
+		return left
+	case last >= 0:
+		return at.replies[last].outcome
+	default:
+		return ""
 	}
-	attempts.Wait()
-	return results
+}
+
+func (c *conversation) note(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
+	defer cancel()
+	if c.prepare(ctx) {
+		c.plain(ctx, "note", "")
+	}
+}
+
+// plain makes a call that needs no approval, once, and returns its receipt if it got one. No two are identical.
+func (c *conversation) plain(ctx context.Context, tool, db string) *entry {
+	wanted := action{tool, arguments{DB: db, ID: int(c.world.plainCalls.Add(1))}, c.user}
+	at := c.send(ctx, wanted, false)
+	c.world.record(answer{call: call{action: wanted}, naming: c.naming, db: c.db, outcome: at.replies[0].outcome, attempts: []attempt{at}})
+	return at.replies[0].receipt
 }

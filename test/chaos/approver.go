@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -20,18 +19,47 @@ import (
 
 const approverName = "alice"
 
-// history is what is known of one request, which may have been deleted.
+// history is what is known of one request, which may be gone.
 type history struct {
 	*v1alpha1.ApprovalRequest
-	// decided is what the approver asked for, having read this request.
-	decided v1alpha1.Decision
-	deleted bool
+	// seen is when the approver first saw the request, and decided is what they asked for, having read it.
+	seen     time.Duration
+	decided  v1alpha1.Decision
+	deciding bool
+	// deleted is true if a fault deleted the request, and erased if a restore went back to before it was made.
+	deleted, erased bool
 }
 
-// approver decides every request, and remembers them all. No fault touches its own connection to the API.
+func (h *history) gone() bool { return h.deleted || h.erased }
+
+func (h *history) undecided() bool {
+	return !h.gone() && h.Status.Phase == v1alpha1.PhasePending && h.Spec.Decision == ""
+}
+
+func (h *history) action() action {
+	shown := action{Tool: h.Spec.Request.Tool, User: h.Spec.Request.User}
+	_ = json.Unmarshal([]byte(h.Spec.Request.Arguments), &shown.arguments) // if not, no agent wants it and it is denied
+	return shown
+}
+
+// previousMayHaveRun reports whether the request points to an identical call that ran or may have.
+func (h *history) previousMayHaveRun() bool {
+	previous := h.Spec.Request.Previous
+	return previous != nil && (previous.Phase == v1alpha1.PhaseOutcomeUnknown || saysRan(previous.Phase, previous.Reason))
+}
+
+// saysRan reports whether an ending says that the call ran.
+func saysRan(phase v1alpha1.Phase, reason v1alpha1.EndReason) bool {
+	return phase == v1alpha1.PhaseSucceeded || phase == v1alpha1.PhaseFailed && reason != v1alpha1.EndNotSent
+}
+
+// approver decides every request, and remembers them all. Only a restore touches its own connection to the API.
 type approver struct {
-	world  *world
-	client client.Client
+	// ctx is the run's. A watch that is begun after a restore outlasts that fault.
+	ctx      context.Context
+	world    *world
+	client   client.Client
+	endWatch func()
 
 	mu       sync.Mutex
 	requests map[string]*history // by UID
@@ -42,25 +70,40 @@ func startApprover(ctx context.Context, w *world) (*approver, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &approver{world: w, client: as, requests: map[string]*history{}}
-	informers, err := cache.New(w.Config, cache.Options{Scheme: w.Client.Scheme()})
-	if err != nil {
-		return nil, err
-	}
-	informer, err := informers.GetInformer(ctx, &v1alpha1.ApprovalRequest{})
-	if err != nil {
-		return nil, err
-	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(r any) { a.observe(ctx, r) },
-		UpdateFunc: func(_, r any) { a.observe(ctx, r) },
-		DeleteFunc: func(r any) { a.observe(ctx, r) },
-	})
-	go func() { _ = informers.Start(ctx) }()
-	return a, errors.Join(err, w.Grant(ctx, w.namespace, approverName, "toolbind-approver"))
+	a := &approver{ctx: ctx, world: w, client: as, requests: map[string]*history{}}
+	return a, errors.Join(a.watch(), w.Grant(ctx, w.namespace, approverName, "toolbind-approver"))
 }
 
-func (a *approver) observe(ctx context.Context, object any) {
+func (a *approver) watch() error {
+	informers, err := cache.New(a.world.Config, cache.Options{Scheme: a.world.Client.Scheme()})
+	if err != nil {
+		return err
+	}
+	informer, err := informers.GetInformer(a.ctx, &v1alpha1.ApprovalRequest{})
+	if err != nil {
+		return err
+	}
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc: a.observe, UpdateFunc: func(_, r any) { a.observe(r) }, DeleteFunc: a.observe,
+	})
+	ctx, cancel := context.WithCancel(a.ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { _ = informers.Start(ctx) })
+	a.endWatch = func() { cancel(); watching.Wait() }
+	return err
+}
+
+// stopWatching is for a restore, which a watch would not notice. A request counts as erased until it is seen again.
+func (a *approver) stopWatching() {
+	a.endWatch()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, h := range a.requests {
+		h.erased = true
+	}
+}
+
+func (a *approver) observe(object any) {
 	r, ok := object.(*v1alpha1.ApprovalRequest)
 	if !ok {
 		return
@@ -69,62 +112,49 @@ func (a *approver) observe(ctx context.Context, object any) {
 	defer a.mu.Unlock()
 	h := a.requests[string(r.UID)]
 	if h == nil {
-		h = &history{}
+		h = &history{seen: now()}
 		a.requests[string(r.UID)] = h
-		go a.decide(ctx, r, h)
 	}
-	h.ApprovalRequest = r
+	h.ApprovalRequest, h.erased = r, false
+	if h.undecided() && !h.deciding {
+		h.deciding = true
+		go a.decide(h)
+	}
 }
 
 // decide keeps trying, since admission is down whenever the operator is.
-func (a *approver) decide(ctx context.Context, r *v1alpha1.ApprovalRequest, h *history) {
-	var shown payment
-	if json.Unmarshal([]byte(r.Spec.Request.Arguments), &shown) != nil {
-		return
-	}
-	c := newCall(a.world.seed, shown.ID, r.Spec.Request.User)
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"decision":%q}}`, r.UID, c.decision))
-	for ; ctx.Err() == nil; _ = pause.For(ctx, 300*time.Millisecond) {
-		if _, gone := a.world.gone.Load(c); c.abandoned && !gone {
-			continue
-		}
+func (a *approver) decide(h *history) {
+	for ; a.ctx.Err() == nil; _ = pause.For(a.ctx, 300*time.Millisecond) {
 		a.mu.Lock()
-		h.decided = c.decision
-		over := h.deleted || h.Status.Phase != v1alpha1.PhasePending
+		h.deciding = h.undecided()
+		// A request that a restore brings back gets the same decision again: a person would not know that it has run.
+		if h.deciding && h.decided == "" {
+			h.decided = a.judge(h)
+		}
+		current := *h
 		a.mu.Unlock()
-		if over || a.client.Patch(ctx, r.DeepCopy(), patch) == nil {
+		if !current.deciding {
 			return
 		}
+		if current.decided != "" {
+			patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"decision":%q}}`, current.UID, current.decided)
+			_ = a.client.Patch(a.ctx, current.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
+		}
 	}
 }
 
-func (a *approver) deleteInFlight(ctx context.Context) error {
-	var doomed []*v1alpha1.ApprovalRequest
-	a.mu.Lock()
-	for _, h := range a.requests {
-		// The recent ones: the others are waiting out a crash, and their endings are evidence.
-		if !h.deleted && !h.Status.Phase.Final() && h.decided == v1alpha1.DecisionApproved && time.Since(h.CreationTimestamp.Time) < 2*stuckAfter {
-			h.deleted, doomed = true, append(doomed, h.DeepCopy())
-		}
+// judge decides as a careful person would, who heeds a request's warnings and otherwise trusts it. It returns nothing if
+// it is too early.
+func (a *approver) judge(h *history) v1alpha1.Decision {
+	shown := h.action()
+	wanted, known := a.world.want(shown)
+	_, agentLeft := a.world.gone.Load(shown)
+	switch {
+	case !known, h.previousMayHaveRun(), h.Spec.Request.MayHaveRun && a.world.ledger.has(func(e entry) bool { return e.action == shown }):
+		return v1alpha1.DecisionDenied
+	case wanted.abandoned && !agentLeft, wanted.slow && now() < h.seen+hold+retryAfter/2:
+		return ""
+	default:
+		return wanted.decision
 	}
-	a.mu.Unlock()
-	for _, r := range doomed {
-		if err := a.world.Client.Delete(ctx, r, client.Preconditions{UID: &r.UID}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// allSettled is nil once every request has ended and the operator has said so.
-func (a *approver) allSettled() error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, h := range a.requests {
-		reported := h.Status.ObservedGeneration == h.Generation && !meta.IsStatusConditionTrue(h.Status.Conditions, v1alpha1.ConditionReconciling)
-		if !h.deleted && (!h.Status.Phase.Final() || !reported) {
-			return fmt.Errorf("%s is %s", h.Name, h.Status.Phase)
-		}
-	}
-	return nil
 }

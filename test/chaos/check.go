@@ -3,16 +3,24 @@ package main
 import (
 	"fmt"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 )
 
-// evidence is four accounts of a run, none of which was made from another.
+// evidence is four accounts of a run, none of which was made from another, and what the faults took away.
 type evidence struct {
 	ledger   []entry
 	audit    []auditLine
 	requests map[string]history // by UID
 	answers  []answer
+
+	// forgotten has the time at which a fault ended each session at the server.
+	forgotten map[string]time.Duration
+	// restores are the periods that etcd lost.
+	restores []period
 }
 
 type auditLine struct{ Event, ApprovalUID, Approver, Arguments, User, Tool, Outcome string }
@@ -20,15 +28,28 @@ type auditLine struct{ Event, ApprovalUID, Approver, Arguments, User, Tool, Outc
 // verdict collects violations.
 type verdict struct {
 	evidence
-	ran   map[string][]entry     // by UID
-	lines map[string][]auditLine // by event and UID
-	found []string
+	sent     map[string][]entry // by UID
+	runs     map[action][]entry
+	attempts map[action][]attempt   // oldest first
+	lines    map[string][]auditLine // by event and UID
+	found    []string
+	// states counts the calls that ran at the stateful server, by what was selected for them.
+	states map[string]int
 }
 
-func (e evidence) violations() []string {
-	v := &verdict{evidence: e, ran: map[string][]entry{}, lines: map[string][]auditLine{}}
+func (e evidence) check() *verdict {
+	v := &verdict{
+		evidence: e, sent: map[string][]entry{}, runs: map[action][]entry{}, attempts: map[action][]attempt{},
+		lines: map[string][]auditLine{}, states: map[string]int{},
+	}
 	for _, ran := range e.ledger {
-		v.ran[ran.Key] = append(v.ran[ran.Key], ran)
+		v.runs[ran.action] = append(v.runs[ran.action], ran)
+		if ran.gated() {
+			v.sent[ran.Key] = append(v.sent[ran.Key], ran)
+		}
+	}
+	for _, a := range e.answers {
+		v.attempts[a.action] = append(v.attempts[a.action], a.attempts...)
 	}
 	for _, line := range e.audit {
 		v.lines[line.Event+line.ApprovalUID] = append(v.lines[line.Event+line.ApprovalUID], line)
@@ -36,10 +57,14 @@ func (e evidence) violations() []string {
 	v.onlyWhatWasApproved()
 	v.nothingTwice()
 	v.budgetsHold()
-	v.answersAreTrue()
 	v.phasesAgree()
+	v.answersAreTrue()
+	v.refusalsAreTrue()
+	v.stateIsKept()
+	v.lossesHaveCauses()
 	slices.Sort(v.found)
-	return slices.Compact(v.found)
+	v.found = slices.Compact(v.found)
+	return v
 }
 
 func (v *verdict) report(format string, args ...any) {
@@ -48,86 +73,93 @@ func (v *verdict) report(format string, args ...any) {
 
 func (v *verdict) onlyWhatWasApproved() {
 	for _, ran := range v.ledger {
-		h := v.requests[ran.Key]
-		if h.decided != v1alpha1.DecisionApproved || h.Spec.Decision != v1alpha1.DecisionApproved {
-			v.report("sent without approval: %+v under %q", ran, ran.Key)
+		if !ran.gated() {
 			continue
 		}
-		if shown := h.Spec.Request; shown.Arguments != ran.arguments() || shown.User != ran.User || shown.Tool != ran.Tool {
-			v.report("sent other than approved: %s ran %s of %s for %s", h.Name, ran.Tool, ran.arguments(), ran.User)
+		// A restore can take the stored decision back, but not the approver's own record of it.
+		h := v.requests[ran.Key]
+		if h.decided != v1alpha1.DecisionApproved || h.Spec.Decision != v1alpha1.DecisionApproved && !v.takenBack(ran, forever) {
+			v.report("sent without approval: %s under %q", ran.action, ran.Key)
+			continue
 		}
-		want := auditLine{Event: "send", ApprovalUID: ran.Key, Approver: approverName, Arguments: ran.arguments(), User: ran.User, Tool: ran.Tool}
+		if shown := h.Spec.Request; shown.Arguments != ran.text() || shown.User != ran.User || shown.Tool != ran.Tool {
+			v.report("sent other than approved: %s ran %s", h.Name, ran.action)
+		}
+		want := auditLine{Event: "send", ApprovalUID: ran.Key, Approver: approverName, Arguments: ran.text(), User: ran.User, Tool: ran.Tool}
 		if !slices.Contains(v.lines["send"+ran.Key], want) {
 			v.report("sent without an audit line: %s", h.Name)
 		}
 	}
 }
 
+// takenBack reports whether, by some time, a restore had gone back to before a call ran.
+func (v *verdict) takenBack(ran entry, by time.Duration) bool {
+	return slices.ContainsFunc(v.restores, func(lost period) bool { return lost.contains(ran.At) && lost.to < by })
+}
+
+// traceable reports whether a binding could know of a gated call that ran: faults delete requests, and bindings.
+func (v *verdict) traceable(ran entry, binding types.UID) bool {
+	h, known := v.requests[ran.Key]
+	return !known || !h.deleted && h.Spec.Request.BindingUID == binding
+}
+
 func (v *verdict) nothingTwice() {
-	// A call may run again only under a new approval, and replayFor is so long that only a deletion brings one.
-	standing := map[string]int{}
-	for uid, ran := range v.ran {
+	for uid, ran := range v.sent {
 		if len(ran) > 1 || len(v.lines["send"+uid]) > 1 {
 			v.report("sent twice: %s ran %d times, with %d audit lines", uid, len(ran), len(v.lines["send"+uid]))
 		}
-		if h, known := v.requests[uid]; known && !h.deleted {
-			call := fmt.Sprint(h.Spec.Request.BindingUID, " ", ran[0].User, " ", ran[0].arguments())
-			if standing[call]++; standing[call] > 1 {
-				v.report("sent twice: a retry of %s got an approval of its own", call)
+	}
+	for wanted, runs := range v.runs {
+		if !wanted.gated() && len(runs) > 1 {
+			v.report("sent twice: the plain call %s", wanted)
+		}
+		for i, again := range runs {
+			h, known := v.requests[again.Key]
+			if known && !h.previousMayHaveRun() && !h.Spec.Request.MayHaveRun && slices.ContainsFunc(runs[:i], func(first entry) bool {
+				return first.Key != again.Key && v.traceable(first, h.Spec.Request.BindingUID)
+			}) {
+				v.report("repeated with no warning: %s under %s", wanted, h.Name)
 			}
 		}
 	}
 }
 
+// budgetsHold allows for a restore taking back the charges that were made after its snapshot, and for nothing else.
 func (v *verdict) budgetsHold() {
-	spent := map[string]int{}
+	charges := map[string][]entry{}
 	for _, ran := range v.ledger {
 		h, known := v.requests[ran.Key]
-		if !known || ran.Tool == "pay" {
+		if !known || ran.Tool != "refund" && ran.Tool != "bonus" {
 			continue
 		}
-		counter, limit := fmt.Sprint(ran.Tool, " of ", h.Spec.Request.BindingUID), windowBudget
+		shown := h.Spec.Request
+		counter, limit := fmt.Sprint(ran.Tool, " at ", shown.Server, " of ", shown.BindingUID), windowBudget
 		if ran.Tool == "refund" {
-			counter, limit = fmt.Sprint(counter, " for ", ran.User, " in ", h.Spec.Request.Run), perRunBudget
+			counter, limit = fmt.Sprint(counter, " for ", ran.User, " in ", shown.Run), perRunBudget
 		}
-		if spent[counter]++; spent[counter] > limit {
+		standing := slices.DeleteFunc(charges[counter], func(earlier entry) bool { return v.takenBack(earlier, ran.At) })
+		if charges[counter] = append(standing, ran); len(charges[counter]) > limit {
 			v.report("budget overshot: %s", counter)
-		}
-	}
-}
-
-func (v *verdict) answersAreTrue() {
-	for _, a := range v.answers {
-		own := func(ran entry) bool { return ran.payment == a.payment && ran.User == a.user && ran.Tool == a.tool }
-		for _, receipt := range a.receipts {
-			if !own(receipt) || !slices.Contains(v.ran[receipt.Key], receipt) {
-				v.report("wrong result: %s asked for %s and got %s of %s", a.user, a.arguments(), receipt.arguments(), receipt.User)
-			}
-		}
-		switch {
-		case a.outcome == "":
-			v.report("no last answer: %s for %s", a.arguments(), a.user)
-		case a.abandoned && slices.ContainsFunc(v.ledger, own):
-			v.report("sent for an agent that had gone: %s for %s", a.arguments(), a.user)
 		}
 	}
 }
 
 func (v *verdict) phasesAgree() {
 	for uid, h := range v.requests {
-		ran := len(v.ran[uid]) > 0
+		sent := len(v.sent[uid]) > 0
 		for _, line := range v.lines["result"+uid] {
-			if line.Outcome != string(v1alpha1.PhaseOutcomeUnknown) && ran != (line.Outcome == string(v1alpha1.PhaseSucceeded)) {
-				v.report("audit log disagrees with the ledger: %s has the result %s, and ran is %t", h.Name, line.Outcome, ran)
+			if phase := v1alpha1.Phase(line.Outcome); phase != v1alpha1.PhaseOutcomeUnknown && sent != saysRan(phase, "") {
+				v.report("audit log disagrees with the ledger: %s has the result %s, and ran is %t", h.Name, line.Outcome, sent)
 			}
 		}
-		// The ledger never answers with an error, so Failed can only mean that the call was not sent.
-		switch phase := h.Status.Phase; {
-		case h.deleted:
+		phase := h.Status.Phase
+		revived := phase == v1alpha1.PhaseExpired && sent && v.takenBack(v.sent[uid][0], forever)
+		switch {
+		case h.gone():
 		case !phase.Final():
 			v.report("never ended: %s is %s", h.Name, phase)
-		case phase != v1alpha1.PhaseOutcomeUnknown && ran != (phase == v1alpha1.PhaseSucceeded):
-			v.report("phase disagrees with the ledger: %s is %s, and ran is %t", h.Name, phase, ran)
+		case phase != v1alpha1.PhaseOutcomeUnknown && !revived && sent != saysRan(phase, h.Status.Reason):
+			v.report("phase disagrees with the ledger: %s is %s, and ran is %t", h.Name, phase, sent)
 		case h.Spec.Decision != "" && len(v.lines["decision"+uid]) == 0:
 			v.report("decided without an audit line: %s", h.Name)
 		}

@@ -20,6 +20,8 @@ import (
 type fault struct {
 	name   string
 	inject func(context.Context, *world, *stack.Process) error
+	// alone keeps every other fault away while this one lasts.
+	alone bool
 }
 
 const (
@@ -30,13 +32,13 @@ const (
 // crashes kill a gateway on either side of each step that it must not repeat.
 func crashes() []fault {
 	return []fault{
-		{"kill -9 before the claim", crash(before, claim)},
-		{"kill -9 after the claim", crash(after, claim)},
-		{"kill -9 before the send", crash(before, send)},
-		{"kill -9 after the send", crash(after, send)},
-		{"kill -9 before the record", crash(before, keep)},
-		{"kill -9 halfway through the record", crash(before, record)},
-		{"kill -9 after the record", crash(after, record)},
+		{name: "kill -9 before the claim", inject: crash(before, claim)},
+		{name: "kill -9 after the claim", inject: crash(after, claim)},
+		{name: "kill -9 before the send", inject: crash(before, send)},
+		{name: "kill -9 after the send", inject: crash(after, send)},
+		{name: "kill -9 before the record", inject: crash(before, keep)},
+		{name: "kill -9 halfway through the record", inject: crash(before, record)},
+		{name: "kill -9 after the record", inject: crash(after, record)},
 	}
 }
 
@@ -44,40 +46,40 @@ func crashes() []fault {
 func lostAnswers() []fault {
 	land := func(p passage) { p.deliver() }
 	return []fault{
-		{"a create lands but times out", ambush(open, land)},
-		{"a claim lands but times out", ambush(claim, land)},
-		{"a claim is lost, and times out late", ambush(claim, func(passage) { time.Sleep(time.Second) })},
-		{"a claim is overtaken on its way", ambush(claim, func(p passage) { time.Sleep(time.Second); p.deliver(); p.reply() })},
-		{"a record lands but times out", ambush(record, land)},
-		{"the server commits and drops the connection", ambush(send, land)},
+		{name: "a create lands but times out", inject: ambush(open, land)},
+		{name: "a claim lands but times out", inject: ambush(claim, land)},
+		{name: "a claim is lost, and times out late", inject: ambush(claim, func(passage) { time.Sleep(time.Second) })},
+		{name: "a claim is overtaken on its way", inject: ambush(claim, func(p passage) { time.Sleep(time.Second); p.deliver(); p.reply() })},
+		{name: "a record lands but times out", inject: ambush(record, land)},
+		{name: "the server commits and drops the connection", inject: ambush(send, land)},
 	}
 }
 
 func disturbances() []fault {
 	return []fault{
-		{"a budget charge lands but times out", ambush(charge, func(p passage) { p.deliver() })},
-		{"kill -9 of a gateway", func(ctx context.Context, w *world, gateway *stack.Process) error { return w.restart(ctx, gateway) }},
-		{"kill -9 of the operator", func(ctx context.Context, w *world, _ *stack.Process) error { return w.restart(ctx, w.Operator) }},
-		{"a gateway is paused", func(ctx context.Context, w *world, gateway *stack.Process) error {
+		{name: "a budget charge lands but times out", inject: ambush(charge, func(p passage) { p.deliver() })},
+		{name: "kill -9 of a gateway", inject: func(ctx context.Context, w *world, gateway *stack.Process) error { return w.restart(ctx, gateway) }},
+		{name: "kill -9 of the operator", inject: func(ctx context.Context, w *world, _ *stack.Process) error { return w.restart(ctx, w.Operator) }},
+		{name: "a gateway is paused", inject: func(ctx context.Context, w *world, gateway *stack.Process) error {
 			return w.pause(ctx, gateway, 2*time.Second, func() {})
 		}},
-		{"a gateway is paused after a claim, past its deadline", pauseAfterClaim},
-		{"a gateway's watches go stale", func(ctx context.Context, w *world, gateway *stack.Process) error {
+		{name: "a gateway is paused after a claim, past its deadline", inject: pauseAfterClaim},
+		{name: "a gateway's watches go stale", inject: func(ctx context.Context, w *world, gateway *stack.Process) error {
 			return lasting(ctx, 3*time.Second, w.network.freezeWatches(gateway.Name))
 		}},
-		{"the operator's watches go stale", func(ctx context.Context, w *world, _ *stack.Process) error {
+		{name: "the operator's watches go stale", inject: func(ctx context.Context, w *world, _ *stack.Process) error {
 			return lasting(ctx, 3*time.Second, w.network.freezeWatches(w.Operator.Name))
 		}},
-		{"the API is down", func(ctx context.Context, w *world, _ *stack.Process) error {
+		{name: "the API is down", inject: func(ctx context.Context, w *world, _ *stack.Process) error {
 			return lasting(ctx, 1500*time.Millisecond, w.network.beginOutage())
 		}},
-		{"a binding is deleted and made again", remakeBinding},
-		{"a Secret is deleted and made again", func(ctx context.Context, w *world, _ *stack.Process) error {
+		{name: "a binding is deleted and made again", inject: remakeBinding},
+		{name: "a Secret is deleted and made again", inject: func(ctx context.Context, w *world, _ *stack.Process) error {
 			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, Name: stable + "-mcp"}}
 			return testenv.Await(ctx, func() error { return w.Client.Delete(ctx, secret) })
 		}},
-		{"requests are deleted at a claim, and made again", deleteRequestsAt(claim)},
-		{"requests are deleted at a send, and made again", deleteRequestsAt(send)},
+		{name: "requests are deleted at a claim, and made again", inject: deleteRequestsAt(claim)},
+		{name: "requests are deleted at a send, and made again", inject: deleteRequestsAt(send)},
 	}
 }
 
@@ -119,7 +121,7 @@ func remakeBinding(ctx context.Context, w *world, _ *stack.Process) error {
 	if err := w.Client.Delete(ctx, binding); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	return w.Apply(ctx, w.namespace, bindingManifest(volatile))
+	return w.Apply(ctx, w.namespace, w.bindingManifest(volatile))
 }
 
 // deleteRequestsAt deletes every request that is approved and not finished. Their agents' next calls make them again.
@@ -152,6 +154,19 @@ func (w *world) restart(ctx context.Context, process *stack.Process) error {
 	w.busy[process].Lock()
 	defer w.busy[process].Unlock()
 	return testenv.Await(ctx, func() error { return process.Restart(ctx) })
+}
+
+func rollingRestart(ctx context.Context, w *world, _ *stack.Process) error {
+	for _, gateway := range w.Gateways {
+		w.busy[gateway].Lock()
+		_ = gateway.Terminate() // a crash may have got there first
+		err := testenv.Await(ctx, func() error { return gateway.Restart(ctx) })
+		w.busy[gateway].Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *world) pause(ctx context.Context, process *stack.Process, d time.Duration, meanwhile func()) error {

@@ -12,6 +12,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"regexp"
+	"slices"
 	"time"
 
 	"toolbind.dev/toolbind/test/stack"
@@ -23,18 +25,35 @@ func main() {
 	count := flag.Int("faults", 200, "least number of faults")
 	dir := flag.String("dir", "", "directory in which to keep the processes' logs and audit logs")
 	limit := flag.Duration("timeout", 30*time.Minute, "time after which the run fails")
+	only := regexp.MustCompile("")
+	flag.TextVar(only, "only", only, "regular expression that selects faults by name")
 	flag.Parse()
 
+	kinds := slices.DeleteFunc(allFaults(), func(f fault) bool { return !only.MatchString(f.name) })
+	if len(kinds) == 0 {
+		fmt.Fprintln(os.Stderr, "chaos: -only matches none of these faults:")
+		for _, f := range allFaults() {
+			fmt.Fprintln(os.Stderr, " ", f.name)
+		}
+		os.Exit(2)
+	}
 	var schedule []fault
 	for len(schedule) < *count {
-		schedule = append(append(schedule, crashes()...), append(lostAnswers(), disturbances()...)...)
+		schedule = append(schedule, kinds...)
 	}
 	random := rand.New(rand.NewPCG(*seed, 0)) // it must repeat
 	random.Shuffle(len(schedule), func(i, j int) { schedule[i], schedule[j] = schedule[j], schedule[i] })
-	if err := runUntil(*limit, plan{seed: *seed, calls: *calls, faults: schedule, lanes: 3, dir: *dir, out: os.Stdout}); err != nil {
+	// A request must outlast a restore, or its expiry would be all that keeps it from being spent again.
+	p := plan{seed: *seed, calls: *calls, faults: schedule, lanes: 3, expireAfter: 50 * time.Second, dir: *dir, out: os.Stdout}
+	if err := runUntil(*limit, p); err != nil {
 		fmt.Fprintln(os.Stderr, "chaos:", err)
 		os.Exit(1)
 	}
+}
+
+func allFaults() []fault {
+	return slices.Concat(crashes(), lostAnswers(), disturbances(), sessionFaults(), restores(),
+		complaints(200, 307, 400, 401, 403, 404, 429, 500))
 }
 
 func runUntil(limit time.Duration, p plan) error {

@@ -27,13 +27,18 @@ const (
 	send
 	keep
 	record
+	// sendPlain is the send of a call that needs no approval.
+	sendPlain
 )
 
 // passage is one request on its way. A trap that calls neither of its functions loses it.
 type passage struct {
 	process string
+	request *http.Request
 	// deliver gives the request to its receiver, and reply gives the answer to the sender.
 	deliver, reply func()
+	// replyWith gives the sender another answer.
+	replyWith func(func(http.ResponseWriter))
 }
 
 type trap struct {
@@ -96,7 +101,8 @@ func (n *network) takeTrap(at step) func(passage) {
 func (n *network) carry(process string, at step, receiver http.Handler, w http.ResponseWriter, r *http.Request) (replied bool) {
 	answer := httptest.NewRecorder()
 	n.takeTrap(at)(passage{
-		process: process,
+		process: process, request: r,
+		replyWith: func(write func(http.ResponseWriter)) { replied = true; write(w) },
 		deliver: func() {
 			receiver.ServeHTTP(answer, r.WithContext(context.WithoutCancel(r.Context())))
 			var claimed metav1.PartialObjectMetadata
@@ -179,6 +185,8 @@ func classify(r *http.Request) step {
 		return keep
 	case strings.Contains(path, "/configmaps"):
 		return charge
+	case !strings.Contains(path, "/approvalrequests/"):
+		return other
 	case strings.Contains(body, `"nonce"`):
 		return claim
 	case strings.Contains(body, `"phase":"Succeeded"`):

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,32 +19,12 @@ import (
 	"toolbind.dev/toolbind/test/stack"
 )
 
-// The bindings. Faults delete only the volatile one, so the budgets of the stable one must hold for the whole run.
-const (
-	stable   = "stable"
-	volatile = "volatile"
+const forever = time.Duration(math.MaxInt64)
 
-	perRunBudget = 2
-	windowBudget = 25
-)
+var started = time.Now()
 
-func bindingManifest(name string) string {
-	return fmt.Sprintf(`
-apiVersion: toolbind.dev/v1alpha1
-kind: ToolBinding
-metadata: {name: %s}
-spec:
-  runTokens: {users: ["operator-*"]}
-  approvals: {hold: 2s, expireAfter: 25s, replayFor: 1h}
-  servers:
-  - name: ledger
-    inject: [{argument: user, from: User}]
-    tools:
-    - {name: pay, requireApproval: {}, idempotent: true, callTimeout: 3s}
-    - {name: refund, requireApproval: {}, callTimeout: 3s, budget: {perRun: %d}}
-    - {name: bonus, requireApproval: {}, callTimeout: 3s, budget: {calls: %d, per: 24h}}
-`, name, perRunBudget, windowBudget)
-}
+// now is the time in all evidence. Unlike a time.Time, it is monotonic even in a receipt.
+func now() time.Duration { return time.Since(started) }
 
 // plan is one run.
 type plan struct {
@@ -52,8 +33,10 @@ type plan struct {
 	faults []fault
 	// lanes is how many faults are under way at once.
 	lanes int
-	dir   string
-	out   io.Writer
+	// expireAfter is the bindings' setting. A run ends only when its abandoned requests have expired.
+	expireAfter time.Duration
+	dir         string
+	out         io.Writer
 }
 
 // world is everything that takes part in a run.
@@ -66,26 +49,45 @@ type world struct {
 	approver  *approver
 	// busy has a lock for each process, so that two faults never restart the same one.
 	busy map[*stack.Process]*sync.Mutex
-	// gone holds the calls whose agents have left for good.
-	gone sync.Map
+	// administering does the same for the servers. alone is read-locked by every fault that may overlap others.
+	administering sync.Mutex
+	alone         sync.RWMutex
 
-	mu       sync.Mutex
-	injected map[string]int
-	answers  []answer
-	attempts atomic.Int64
+	// wanted maps each gated action to its call, and gone holds those whose agents have left for good.
+	wanted, gone sync.Map
+	// slots has an element for each gated call under way. A conversation that receives from idlers falls silent.
+	slots, idlers chan struct{}
+	// comingRestore is set from a snapshot until its restore, and then ends.
+	comingRestore          atomic.Pointer[context.Context]
+	restores               []period
+	gatedCalls, plainCalls atomic.Int64
+
+	mu      sync.Mutex
+	struck  []strike
+	answers []answer
+}
+
+// strike is one use of a fault.
+type strike struct {
+	name string
+	period
 }
 
 // run returns the violations that it found. An error means that the run itself failed.
 func run(ctx context.Context, p plan) (found []string, err error) {
 	log.SetLogger(logr.Discard())
-	started := time.Now()
-	w := &world{plan: p, network: newNetwork(), injected: map[string]int{}, busy: map[*stack.Process]*sync.Mutex{}}
+	began := now()
+	w := &world{
+		plan: p, network: newNetwork(), busy: map[*stack.Process]*sync.Mutex{},
+		slots: make(chan struct{}, concurrentCalls), idlers: make(chan struct{}),
+	}
 	if w.ledger, err = startLedger(w.network); err != nil {
 		return nil, err
 	}
-	defer w.ledger.Close()
+	defer w.ledger.close()
 	fmt.Fprintf(p.out, "Starting an API server, the operator and two gateways (seed %d)\n", p.seed)
-	if w.Stack, err = stack.Start(ctx, stack.Options{Gateways: 2, Dir: p.dir, Intercept: w.network.intercept}); err != nil {
+	gatewayArgs := []string{"--drain-delay=300ms", "--session-idle=" + sessionIdle.String()}
+	if w.Stack, err = stack.Start(ctx, stack.Options{Gateways: 2, GatewayArgs: gatewayArgs, Dir: p.dir, Intercept: w.network.intercept}); err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, w.Stop()) }()
@@ -103,9 +105,9 @@ func run(ctx context.Context, p plan) (found []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	found = evidence.violations()
-	w.report(evidence, found, time.Since(started))
-	return found, nil
+	verdict := evidence.check()
+	w.report(verdict, now()-began)
+	return verdict.found, w.writeTimeline(evidence)
 }
 
 func (w *world) setUp(ctx context.Context) (err error) {
@@ -115,7 +117,10 @@ func (w *world) setUp(ctx context.Context) (err error) {
 	if w.namespace, err = w.NewNamespace(ctx, "chaos"); err != nil {
 		return err
 	}
-	if err := w.Apply(ctx, w.namespace, w.ledger.Manifest("ledger"), bindingManifest(stable), bindingManifest(volatile)); err != nil {
+	if err := w.rotateCredential(ctx, 0); err != nil {
+		return err
+	}
+	if err := w.Apply(ctx, w.namespace, w.serverManifest(stateful), w.serverManifest(sessionless), w.bindingManifest(stable), w.bindingManifest(volatile)); err != nil {
 		return err
 	}
 	for _, name := range []string{stable, volatile} {
@@ -138,38 +143,56 @@ func (w *world) storm(ctx context.Context) error {
 		for i, f := range w.faults {
 			// The faults are spread over the calls, however fast the machine is.
 			for ctx.Err() == nil && w.answered() < i*w.calls/len(w.faults) {
-				_ = pause.For(ctx, callEvery)
+				_ = pause.For(ctx, startEvery)
 			}
 			lanes.Go(func() error { return w.inject(ctx, f, i) })
 		}
 		return lanes.Wait()
 	})
 	group.Go(func() error {
-		return w.makeCalls(ctx, func(made int) bool { return made >= w.calls && calm.Load() })
+		return w.converse(ctx, func() bool { return w.answered() >= w.calls && calm.Load() })
 	})
 	return group.Wait()
 }
 
 func (w *world) inject(ctx context.Context, f fault, n int) error {
+	var turn sync.Locker = &w.alone
+	if !f.alone {
+		turn = w.alone.RLocker()
+	}
+	turn.Lock()
+	defer turn.Unlock()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	from := now()
+	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
 	defer cancel()
 	if err := f.inject(ctx, w, w.Gateways[n%len(w.Gateways)]); err != nil {
 		return fmt.Errorf("fault %d (%s): %w", n, f.name, err)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.injected[f.name]++
+	w.struck = append(w.struck, strike{f.name, period{from, now()}})
 	if (n+1)%25 == 0 {
-		fmt.Fprintf(w.out, "%d faults, %d calls\n", n+1, len(w.answers))
+		fmt.Fprintf(w.out, "%d faults, %d calls\n", n+1, w.answered())
 	}
 	return nil
 }
 
-func (w *world) answered() int {
+func (w *world) record(a answer) {
+	if a.gated() {
+		w.gatedCalls.Add(1)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return len(w.answers)
+	w.answers = append(w.answers, a)
+}
+
+func (w *world) answered() int { return int(w.gatedCalls.Load()) }
+
+func (w *world) want(a action) (call, bool) {
+	stored, _ := w.wanted.Load(a)
+	wanted, known := stored.(call)
+	return wanted, known
 }
