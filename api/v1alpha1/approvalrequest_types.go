@@ -279,6 +279,12 @@ type ApprovalRequestStatus struct {
 	// +optional
 	Reason EndReason `json:"reason,omitempty"`
 
+	// Session is set if the conversation in spec.request had no session when it first asked, and has asked again in this
+	// one. No other conversation can then spend the approval.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Session string `json:"session,omitempty"`
+
 	// Claim is written once, by the one gateway that may send the call.
 	// +optional
 	Claim *Claim `json:"claim,omitempty"`
@@ -329,6 +335,12 @@ type Claim struct {
 type Execution struct {
 	// ClaimedAt is startedAt to the microsecond, which orders calls that follow each other closely.
 	ClaimedAt metav1.MicroTime `json:"claimedAt"`
+
+	// AttemptDigest is the same for each call of the same caller with the same name and arguments. By it a retry finds its
+	// result, whatever has become of the gate or the server.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	AttemptDigest string `json:"attemptDigest,omitempty"`
 
 	// Conversation is the one that spent the approval, as it stood before the call. Absent, the server's sessionPolicy is
 	// Stateless.

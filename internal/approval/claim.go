@@ -56,7 +56,7 @@ func (t *Ticket) Claim(ctx context.Context, live *Call) (*Claim, error) {
 	c := &Claim{broker: b, watch: b.tracker.follow(r), request: r, stored: v1alpha1.Claim{
 		Nonce: rand.Text(), Gateway: b.Replica, SendBy: sendBy, ResultBy: wholeSecond(sendBy.Add(live.Verdict.Tool.Timeout + clockSkew)),
 	}}
-	return c.settle(ctx, v1alpha1.Execution{Conversation: live.Conversation, Session: live.Session})
+	return c.settle(ctx, v1alpha1.Execution{AttemptDigest: live.Attempt.digest(b.Keys()), Conversation: live.Conversation, Session: live.Session})
 }
 
 // ownerGate says whose gate the approval was for. If the gate has been lifted since, it still was.
@@ -126,7 +126,7 @@ func (c *Claim) write(waiter context.Context, execution v1alpha1.Execution) (boo
 	b, ctx, r := c.broker, context.WithoutCancel(waiter), c.request
 	var failure error
 	for r.Status.Claim == nil {
-		if failure != nil || waiter.Err() != nil || !b.spendable(r) {
+		if failure != nil || waiter.Err() != nil || !b.spendable(r) || r.Status.Session != c.request.Status.Session {
 			return false, failure
 		}
 		claimed, err := b.swap(ctx, c.watch, r, func(r *v1alpha1.ApprovalRequest) {

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"strconv"
@@ -25,23 +26,31 @@ type Call struct {
 	Caller  binding.Caller
 	// Conversation is the zero value if the server is Stateless.
 	Conversation v1alpha1.Conversation
-	// Session is the one that the call will be sent in. Only a call that is about to claim has it.
+	// Session is the one that the call will be sent in. Only a call that is about to claim has it, and Attempt.
 	Session string
+	Attempt *Attempt
 }
 
 // belongsTo reports whether a request for an identical call is this call's too. Another conversation's is only if
 // neither had called the server before, since the two would else be asking for the same thing in different states.
 func (c *Call) belongsTo(r *v1alpha1.ApprovalRequest) bool {
-	theirs := r.Spec.Request.Conversation
+	theirs := askedIn(r)
 	if r.Status.Execution != nil {
 		theirs = r.Status.Execution.Conversation
 	}
-	return theirs.ID == "" || theirs.ID == c.Conversation.ID || theirs.Session == "" && c.Conversation.Session == ""
+	return theirs.ID == "" || c.Conversation.ID == "" || theirs.ID == c.Conversation.ID || theirs.Session == "" && c.Conversation.Session == ""
+}
+
+// askedIn returns the conversation that opened a request, and the session in which it last asked.
+func askedIn(r *v1alpha1.ApprovalRequest) v1alpha1.Conversation {
+	asked := r.Spec.Request.Conversation
+	asked.Session = cmp.Or(asked.Session, r.Status.Session)
+	return asked
 }
 
 // LostSessionOf reports whether a request of this call's was asked for in a session that it no longer has.
 func (c *Call) LostSessionOf(r *v1alpha1.ApprovalRequest) bool {
-	asked := r.Spec.Request.Conversation.Session
+	asked := askedIn(r).Session
 	return asked != "" && asked != c.Conversation.Session
 }
 

@@ -19,7 +19,7 @@ func (b *Broker) Waiting(conversation string) bool {
 // SessionLost expires the requests that were asked for in a session.
 func (b *Broker) SessionLost(ctx context.Context, lost v1alpha1.Conversation) {
 	for _, r := range b.tracker.unfinishedOf(lost.ID, b.Clock.Now()) {
-		if r.Spec.Request.Conversation == lost {
+		if askedIn(r) == lost {
 			b.expireEarly(ctx, r, v1alpha1.EndSessionLost)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,11 +27,8 @@ func (b *Broker) Join(ctx context.Context, call *Call) (*Ticket, error) {
 	if keys == nil {
 		return nil, errors.New("the operator has not made the keyring yet")
 	}
-	hold := call.Binding.Spec.Approvals.HoldTime()
-	t := &Ticket{
-		broker: b, call: call, described: call.describe(keys, call.Verdict.Gate.Owner),
-		holdUntil: b.Clock.Now().Add(hold), ClaimBy: time.Now().Add(max(hold, minClaimTime)),
-	}
+	t := b.newTicket(call)
+	t.described = call.describe(keys, call.Verdict.Gate.Owner)
 	if err := checkSize(t.described.Arguments); err != nil {
 		return nil, err
 	}
@@ -56,7 +52,6 @@ func (b *Broker) Join(ctx context.Context, call *Call) (*Ticket, error) {
 		}
 		if last = own; current {
 			t.follow(own)
-			t.sessionGone = call.ranInLostSession(own)
 			return t, nil
 		}
 	}

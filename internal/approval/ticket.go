@@ -30,8 +30,24 @@ type Ticket struct {
 	sessionGone bool
 }
 
+func (b *Broker) newTicket(call *Call) *Ticket {
+	hold := call.Binding.Spec.Approvals.HoldTime()
+	return &Ticket{broker: b, call: call, holdUntil: b.Clock.Now().Add(hold), ClaimBy: time.Now().Add(max(hold, minClaimTime))}
+}
+
 func (t *Ticket) follow(r *v1alpha1.ApprovalRequest) {
-	t.watch, t.described = t.broker.tracker.follow(r), v1alpha1.Call{}
+	t.watch, t.described, t.sessionGone = t.broker.tracker.follow(r), v1alpha1.Call{}, t.call.ranInLostSession(r)
+}
+
+// TieToSession stops an open request from being shared, once the conversation that opened it asks again with a session.
+func (t *Ticket) TieToSession(ctx context.Context) error {
+	mine, now := t.call.Conversation, t.broker.Clock.Now()
+	_, err := t.broker.update(ctx, t.watch,
+		func(r *v1alpha1.ApprovalRequest) bool {
+			return mine.Session != "" && askedIn(r) == v1alpha1.Conversation{ID: mine.ID} && PhaseAt(r, now).Open()
+		},
+		func(r *v1alpha1.ApprovalRequest) { r.Status.Session = mine.Session })
+	return ignoreDeleted(err)
 }
 
 // Request returns the ticket's request without its arguments, or nil if it has none yet. Do not change it.

@@ -1,7 +1,6 @@
 package approval
 
 import (
-	"maps"
 	"sync"
 	"time"
 
@@ -34,16 +33,19 @@ type tracker struct {
 	watches  map[types.UID]*watch
 	// unfinished holds the requests whose stored phase is not final, by conversation and UID.
 	unfinished map[string]map[types.UID]*v1alpha1.ApprovalRequest
+	// uncollected holds the requests whose result nobody has had, by caller and UID.
+	uncollected map[callerKey]map[types.UID]*v1alpha1.ApprovalRequest
 	// claimed holds when each request that was seen with a claim expires. It outlasts a restore of etcd.
 	claimed map[types.UID]time.Time
 }
 
 func newTracker() *tracker {
 	return &tracker{
-		bindings:   map[types.NamespacedName]map[string]*v1alpha1.ApprovalRequest{},
-		watches:    map[types.UID]*watch{},
-		unfinished: map[string]map[types.UID]*v1alpha1.ApprovalRequest{},
-		claimed:    map[types.UID]time.Time{},
+		bindings:    map[types.NamespacedName]map[string]*v1alpha1.ApprovalRequest{},
+		watches:     map[types.UID]*watch{},
+		unfinished:  map[string]map[types.UID]*v1alpha1.ApprovalRequest{},
+		uncollected: map[callerKey]map[types.UID]*v1alpha1.ApprovalRequest{},
+		claimed:     map[types.UID]time.Time{},
 	}
 }
 
@@ -86,11 +88,17 @@ func (t *tracker) put(r *v1alpha1.ApprovalRequest) {
 	} else {
 		removeFrom(t.unfinished, conversation, r.UID)
 	}
+	if isUncollected(r) {
+		putIn(t.uncollected, callerOf(r), r.UID, r)
+	} else {
+		removeFrom(t.uncollected, callerOf(r), r.UID)
+	}
 }
 
 func (t *tracker) remove(r *v1alpha1.ApprovalRequest) {
 	removeFrom(t.bindings, r.BindingKey(), r.Name)
 	removeFrom(t.unfinished, r.Spec.Request.Conversation.ID, r.UID)
+	removeFrom(t.uncollected, callerOf(r), r.UID)
 }
 
 func putIn[Group, Key comparable](groups map[Group]map[Key]*v1alpha1.ApprovalRequest, group Group, key Key, r *v1alpha1.ApprovalRequest) {
@@ -104,65 +112,6 @@ func removeFrom[Group, Key comparable](groups map[Group]map[Key]*v1alpha1.Approv
 	if delete(groups[group], key); len(groups[group]) == 0 {
 		delete(groups, group)
 	}
-}
-
-// any reports whether one of a binding's requests fits.
-func (t *tracker) any(binding types.NamespacedName, fits func(*v1alpha1.ApprovalRequest) bool) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, r := range t.bindings[binding] {
-		if fits(r) {
-			return true
-		}
-	}
-	return false
-}
-
-func (t *tracker) unfinishedOf(conversation string, now time.Time) (found []*v1alpha1.ApprovalRequest) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, r := range t.unfinished[conversation] {
-		if !PhaseAt(r, now).Final() {
-			found = append(found, r)
-		}
-	}
-	return found
-}
-
-// openBefore returns the open requests of earlier epochs.
-func (t *tracker) openBefore(epoch int64, now time.Time) (found []*v1alpha1.ApprovalRequest) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, requests := range t.unfinished {
-		for _, r := range requests {
-			if r.Spec.Request.Epoch < epoch && PhaseAt(r, now).Open() {
-				found = append(found, r)
-			}
-		}
-	}
-	return found
-}
-
-func (t *tracker) noteClaim(r *v1alpha1.ApprovalRequest) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if r.Status.Claim != nil {
-		t.claimed[r.UID] = r.Spec.Request.ExpiresAt.Time
-	}
-}
-
-func (t *tracker) claimSeen(request types.UID) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	_, seen := t.claimed[request]
-	return seen
-}
-
-// forgetClaims drops those of requests that could not be claimed again even if they came back.
-func (t *tracker) forgetClaims(now time.Time) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	maps.DeleteFunc(t.claimed, func(_ types.UID, expiresAt time.Time) bool { return now.After(expiresAt) })
 }
 
 // reserve counts a request that is about to be created, so that a burst cannot pass the caps before the informer

@@ -43,15 +43,26 @@ type wait struct {
 
 // acquire returns a permit, or what to tell the agent instead.
 func (p *Path) acquire(ctx context.Context, r *Request, verdict binding.Verdict) (permit, answer) {
+	attempt := r.attempt()
+	uncollected := p.Approvals.Uncollected(&attempt)
+	plain := permit{table: r.Table, verdict: verdict}
+	held := verdict.Gate != nil || len(uncollected) > 0 && !r.laterRound()
 	switch {
-	case (verdict.Gate != nil || len(verdict.Tool.Budgets) > 0 && !r.Continued) && p.APIDown():
+	case (held || len(verdict.Tool.Budgets) > 0 && !r.Continued) && p.APIDown():
 		return permit{}, answer{err: mcp.Refuse(mcp.Unavailable,
 			"This call needs an approval or a budget, and the gateway cannot reach the Kubernetes API that keeps them. Try again later.")}
-	case verdict.Gate == nil:
-		return permit{table: r.Table, verdict: verdict}, answer{}
+	case !held:
+		return plain, answer{}
 	}
 	w := p.newWait(ctx, r)
-	granted, instead := p.awaitApproval(r, verdict, w)
+	if err := p.join(r, verdict, w, uncollected); err != nil {
+		w.end()
+		return permit{}, answer{err: approval.Unavailable(err)}
+	} else if w.Ticket == nil {
+		w.end()
+		return plain, answer{}
+	}
+	granted, instead := p.awaitApproval(r, verdict.Tool.Server, w)
 	if !granted.granted() {
 		w.end()
 	}
@@ -74,17 +85,11 @@ func (p *Path) newWait(ctx context.Context, r *Request) *wait {
 	return w
 }
 
-// awaitApproval joins the call's request, waits for a decision, checks everything again and claims.
-func (p *Path) awaitApproval(r *Request, verdict binding.Verdict, w *wait) (permit, answer) {
-	// The API client needs a deep stack, which this goroutine would keep for as long as the call is held.
-	var joining errgroup.Group
-	joining.Go(func() error { return p.join(r, verdict, w) })
-	if err := joining.Wait(); err != nil {
-		return permit{}, answer{err: approval.Unavailable(err)}
-	}
+// awaitApproval waits for a decision, checks everything again and claims.
+func (p *Path) awaitApproval(r *Request, server *binding.Server, w *wait) (permit, answer) {
 	for {
 		if told := w.Await(w.ctx); told != nil {
-			return permit{}, p.withLoss(r, verdict.Tool.Server, w, told)
+			return permit{}, p.withLoss(r, server, w, told)
 		}
 		granted, err := p.claim(r, w)
 		if granted.claim != nil {
@@ -99,16 +104,27 @@ func (p *Path) awaitApproval(r *Request, verdict binding.Verdict, w *wait) (perm
 	}
 }
 
-// join gives the wait a ticket for the request that answers the call. It opens one if there is none and budget is left.
-func (p *Path) join(r *Request, verdict binding.Verdict, w *wait) error {
+// join gives the wait a ticket for the request that answers the call. It opens one if there is none and budget is left. A
+// call that is no longer gated gets a ticket only to collect a result.
+func (p *Path) join(r *Request, verdict binding.Verdict, w *wait, uncollected []*v1alpha1.ApprovalRequest) error {
+	// The API client needs a deep stack, which this goroutine would keep for as long as the call is held.
+	var joining errgroup.Group
+	joining.Go(func() error { return p.findRequest(r, verdict, w, uncollected) })
+	return joining.Wait()
+}
+
+func (p *Path) findRequest(r *Request, verdict binding.Verdict, w *wait, uncollected []*v1alpha1.ApprovalRequest) error {
 	talk := r.conversation(r.Table, verdict.Tool.Server)
 	standing, err := p.Conversations.Look(w.ctx, &talk)
 	if err != nil {
-		return err
+		return explain(w.ctx, r, verdict.Tool.Server, err)
 	}
 	call := approval.Call{Binding: r.Table.Binding, Verdict: verdict, Caller: r.Identity.Caller, Conversation: standing.Conversation}
 	if standing.Lost && standing.Session == "" {
 		call.Conversation.Session = "lost" // it has called the server before, and so shares no request
+	}
+	if w.Ticket, err = p.Approvals.Collect(w.ctx, &call, uncollected); err != nil || w.Ticket != nil || verdict.Gate == nil {
+		return err
 	}
 	if w.Ticket, err = p.Approvals.Join(w.ctx, &call); err != nil {
 		return err
@@ -116,7 +132,7 @@ func (p *Path) join(r *Request, verdict binding.Verdict, w *wait) error {
 	if request := w.Request(); request != nil && (standing.Lost && request.Spec.Request.Conversation.ID == standing.ID || call.LostSessionOf(request)) {
 		return w.Expire(w.ctx, v1alpha1.EndSessionLost)
 	} else if request != nil {
-		return nil
+		return w.TieToSession(w.ctx)
 	}
 	if standing.Lost { // even if another call takes the news first, this one was made in ignorance of it
 		loss, _ := errors.AsType[*conversation.Loss](p.Conversations.TakeLoss(w.ctx, &talk))
@@ -146,7 +162,7 @@ func (p *Path) claim(r *Request, w *wait) (permit, error) {
 	granted.wait = w
 	granted.claim, err = w.Claim(ctx, &approval.Call{
 		Binding: granted.table.Binding, Verdict: granted.verdict, Caller: r.Identity.Caller,
-		Conversation: standing.Conversation, Session: granted.route.Session,
+		Conversation: standing.Conversation, Session: granted.route.Session, Attempt: new(r.attempt()),
 	})
 	return granted, err
 }

@@ -115,6 +115,10 @@ func decide(r *Request, table *binding.Table, line *audit.Record) (binding.Verdi
 
 func (r *Request) toolName() string { return r.Params.Get("name").Text() }
 
+func (r *Request) attempt() approval.Attempt {
+	return approval.Attempt{Binding: r.Binding, Caller: &r.Identity.Caller, Tool: r.toolName(), Arguments: r.Params.Get("arguments")}
+}
+
 func (r *Request) laterRound() bool { return r.Continued || r.Params.Get("requestState").Exists() }
 
 // conversation returns the request's conversation with one of a table's servers.

@@ -20,7 +20,11 @@ func (p *Path) finish(ctx context.Context, r *Request, record *Record, a answer)
 	switch {
 	case a.tool != nil:
 		result, err = screen(a.tool, result, err)
-	case a.approval != nil:
+	case a.approval == nil:
+		if refusal, ok := errors.AsType[*mcp.Refusal](err); ok {
+			err = p.Approvals.WithEarlierSend(new(r.attempt()), refusal)
+		}
+	default:
 		request := a.approval.Request
 		line.Approval, line.ApprovalUID, line.Approver = request.Name, string(request.UID), request.Spec.DecidedBy
 		line.Outcome, line.Replay = a.approval.Outcome(), a.approval.Replay

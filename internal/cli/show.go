@@ -92,7 +92,10 @@ func printProgress(screen display.Screen, request *v1alpha1.ApprovalRequest) {
 	screen.Field("Comment", request.Spec.Comment)
 	if earlier := request.Spec.Request.Previous; earlier != nil {
 		note := fmt.Sprintf("an identical call, %s, ended as %s", earlier.Name, earlier.Phase)
-		if earlier.Ran() || earlier.Reason == v1alpha1.EndHistoryGap || earlier.Phase == v1alpha1.PhaseOutcomeUnknown {
+		if !earlier.Phase.Final() {
+			note = fmt.Sprintf("an identical call of another conversation, %s, was %s", earlier.Name, earlier.Phase)
+		}
+		if earlier.Ran() || earlier.Phase == v1alpha1.PhaseExecuting || earlier.Reason == v1alpha1.EndHistoryGap || earlier.Phase == v1alpha1.PhaseOutcomeUnknown {
 			note += "; approving this one may do the same thing twice"
 		}
 		screen.In(display.Yellow).Field("Earlier", note)

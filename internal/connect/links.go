@@ -40,6 +40,9 @@ type Link struct {
 	changes     int64
 }
 
+// Stateless reports whether the server's owner says that it keeps nothing in its sessions.
+func (l *Link) Stateless() bool { return l.server.Spec.SessionPolicy == v1alpha1.Stateless }
+
 // Changed notes that a server's spec, a Secret or the keyring has changed.
 func (l *Links) Changed() { l.changes.Add(1) }
 

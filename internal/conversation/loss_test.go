@@ -102,7 +102,7 @@ func TestABindingOrADestinationThatIsAnotherIsALoss(t *testing.T) {
 	c := s.talk("run")
 	session := s.begin(c)
 	c.Binding.UID = "again"
-	s.expectLoss(s.b, c, session, "replaced")
+	s.expectLoss(s.b, c, session, "made again")
 
 	session = s.begin(c)
 	c.Server = s.server.DeepCopy()

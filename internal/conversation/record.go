@@ -31,7 +31,7 @@ const (
 	lostByServer  = "the server restarted or ended it"
 	lostToIdle    = "it was idle for too long"
 	lostToCap     = "this binding has too many other conversations with the server"
-	lostToChange  = "the server or the binding was replaced"
+	lostToChange  = "the server's destination or policy changed, or the server or the binding was made again"
 	lostToReplica = "the gateway replica that held it has gone"
 )
 

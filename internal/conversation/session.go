@@ -38,7 +38,7 @@ func (m *Manager) follow(ctx context.Context, h *held, at place) (record, error)
 	}
 	link, err := m.Links.Find(ctx, at.Server, at.ServerUID)
 	switch {
-	case errors.Is(err, connect.ErrUnknownServer), err == nil && link.Destination != r.Destination:
+	case errors.Is(err, connect.ErrUnknownServer), err == nil && (link.Destination != r.Destination || link.Stateless()):
 		return m.lose(h, lostToChange), nil
 	case err != nil:
 		return r, err

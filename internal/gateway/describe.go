@@ -8,10 +8,11 @@ import (
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
-// hasStatefulServer reports whether an agent needs a conversation of its own to keep its state apart from others'.
-func hasStatefulServer(table *binding.Table) bool {
-	return slices.ContainsFunc(table.Servers, func(s *binding.Server) bool {
-		return s.Object.Status.Sessions && s.Object.Spec.SessionPolicy != v1alpha1.Stateless
+// mayHaveState reports whether an agent needs a conversation of its own to keep its state apart from others'. A server
+// that is not known yet may have state, and an agent negotiates only once.
+func mayHaveState(table *binding.Table) bool {
+	return len(table.Servers) < len(table.Binding.Spec.Servers) || slices.ContainsFunc(table.Servers, func(s *binding.Server) bool {
+		return (s.Object.Status.Sessions || s.Catalog == nil) && s.Object.Spec.SessionPolicy != v1alpha1.Stateless
 	})
 }
 

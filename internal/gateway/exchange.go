@@ -112,7 +112,7 @@ func (c *caller) LiveTable(ctx context.Context) (*binding.Table, error) {
 // NeedsSession reports whether only an MCP session can tell this agent's state at a server from that of other agents
 // with the same token.
 func (c *caller) NeedsSession() bool {
-	return c.identity.Run == "" && c.route.table != nil && hasStatefulServer(c.route.table)
+	return c.identity.Run == "" && c.route.table != nil && mayHaveState(c.route.table)
 }
 
 // EndSession ends the conversation of an MCP session that its agent has deleted. A run outlasts its sessions.

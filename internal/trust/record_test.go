@@ -183,3 +183,16 @@ func TestALocalCopySpeaksOnlyForItsOwnNamespace(t *testing.T) {
 		t.Error("a central copy counts outside Toolbind's namespace")
 	}
 }
+
+func TestAnEmptyListIsTheSameDestinationAsNone(t *testing.T) {
+	for _, specs := range [][2]string{
+		{`http: {url: "https://a.example"}`, `http: {url: "https://a.example", headers: []}`},
+		{`stdio: {image: a, command: [b]}`, `stdio: {image: a, command: [b], args: [], env: [], volumes: [], volumeMounts: []}`},
+	} {
+		var absent, empty v1alpha1.MCPServer
+		must(0, errors.Join(yaml.Unmarshal([]byte(specs[0]), &absent.Spec), yaml.Unmarshal([]byte(specs[1]), &empty.Spec)))
+		if OfServer(&absent) != OfServer(&empty) {
+			t.Errorf("%s is another destination", specs[1])
+		}
+	}
+}

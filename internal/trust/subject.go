@@ -40,7 +40,29 @@ type Subject struct {
 
 // OfServer returns the subject of a server's record.
 func OfServer(server *v1alpha1.MCPServer) Subject {
-	return Subject{ServerKind, client.ObjectKeyFromObject(server), server.UID, binding.Destination(server)}
+	return Subject{ServerKind, client.ObjectKeyFromObject(server), server.UID, binding.Destination(withoutEmptyLists(server))}
+}
+
+// withoutEmptyLists makes "headers: []", as a template renders it, the same destination as no headers.
+func withoutEmptyLists(server *v1alpha1.MCPServer) *v1alpha1.MCPServer {
+	plain := &v1alpha1.MCPServer{}
+	if server.Spec.HTTP != nil {
+		to := *server.Spec.HTTP
+		to.Headers, plain.Spec.HTTP = nilIfEmpty(to.Headers), &to
+	}
+	if server.Spec.Stdio != nil {
+		to := *server.Spec.Stdio
+		to.Args, to.Env, to.Volumes, to.VolumeMounts = nilIfEmpty(to.Args), nilIfEmpty(to.Env), nilIfEmpty(to.Volumes), nilIfEmpty(to.VolumeMounts)
+		plain.Spec.Stdio = &to
+	}
+	return plain
+}
+
+func nilIfEmpty[Item any](list []Item) []Item {
+	if len(list) == 0 {
+		return nil
+	}
+	return list
 }
 
 // OfBinding returns the subject of a binding's record.

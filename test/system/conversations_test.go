@@ -101,6 +101,33 @@ var _ = Describe("A conversation", func() {
 		Expect(revisionOf(byRunHeader(agent))).To(Equal("2026-07-28"))
 	})
 
+	It("is kept apart for a client that connects before its server is discovered", func() {
+		apply(binding("agent", databaseUser))
+		early := issued("agent")
+		Eventually(status(early)).Should(Equal(http.StatusOK))
+		Expect(revisionOf(early)).To(Equal(withSessions))
+	})
+
+	It("stops sharing its request once it has asked again with a session", func() {
+		agent := bind(databaseUser, noHold)
+		asker, stranger := bySession(agent), bySession(agent)
+		request := ask(asker, "drop", orders)
+		use(asker, "staging")
+		Expect(ask(asker, "drop", orders)).To(Equal(request))
+		approve(request)
+		Expect(ask(stranger, "drop", orders)).NotTo(Equal(request))
+		Expect(spend(asker, "drop", orders)).To(answer("dropped staging.orders"))
+	})
+
+	It("does not get its old session back after its server has been Stateless", func() {
+		agent := bind(databaseUser)
+		use(agent, "staging")
+		apply(server.Manifest("crm") + "  sessionPolicy: Stateless")
+		Eventually(database.Sessions).WithArguments("staging").Should(BeEmpty())
+		apply(server.Manifest("crm"))
+		Eventually(calling(agent, "current", "{}")).Should(beRefused("SessionLost"))
+	})
+
 	It("ends its session at the server, and no other, when its MCP session is deleted", func() {
 		agent := bind(databaseUser)
 		leaving, staying := bySession(agent), bySession(agent)

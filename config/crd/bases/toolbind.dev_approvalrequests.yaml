@@ -368,6 +368,12 @@ spec:
                 description: Execution is written with the claim, and says when and
                   where the call goes.
                 properties:
+                  attemptDigest:
+                    description: |-
+                      AttemptDigest is the same for each call of the same caller with the same name and arguments. By it a retry finds its
+                      result, whatever has become of the gate or the server.
+                    maxLength: 64
+                    type: string
                   claimedAt:
                     description: ClaimedAt is startedAt to the microsecond, which
                       orders calls that follow each other closely.
@@ -448,6 +454,12 @@ spec:
                 - KeyringReplaced
                 - NotSent
                 - InvalidOutput
+                type: string
+              session:
+                description: |-
+                  Session is set if the conversation in spec.request had no session when it first asked, and has asked again in this
+                  one. No other conversation can then spend the approval.
+                maxLength: 64
                 type: string
               startedAt:
                 description: StartedAt is when the call was claimed.

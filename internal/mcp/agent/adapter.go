@@ -21,7 +21,7 @@ func (in *inbound) postInSession(messages []mcp.Message, batch bool) {
 			return
 		}
 		defer in.sessions.release(s)
-		if in.servedElsewhere(in.homeOf(s, first), first.ID) {
+		if in.servedElsewhere(in.homeOf(s, first), first) {
 			return
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/peer"
-	"toolbind.dev/toolbind/internal/rawjson"
 )
 
 type forwardedKey struct{}
@@ -23,7 +22,7 @@ func Forwarded(ctx context.Context) context.Context {
 
 // servedElsewhere passes the request to the replica that holds its state, which authenticates the agent anew. It is
 // false if that replica is this one, or is gone.
-func (in *inbound) servedElsewhere(home string, id rawjson.Node) bool {
+func (in *inbound) servedElsewhere(home string, m *mcp.Message) bool {
 	if home == in.home || in.request.Context().Value(forwardedKey{}) != nil {
 		return false
 	}
@@ -51,8 +50,15 @@ func (in *inbound) servedElsewhere(home string, id rawjson.Node) bool {
 	}
 	if proxy.ServeHTTP(in.w, in.request); errors.Is(failure, peer.ErrGone) {
 		return false
-	} else if failure != nil {
-		in.reject(http.StatusBadGateway, id, mcp.Errorf(mcp.CodeInternal, "%s: the gateway replica that had this request was lost; it may have run", mcp.OutcomeUnknown))
+	}
+	switch lost := mcp.Refuse(mcp.OutcomeUnknown, "The gateway replica that had this request was lost. It may have run: check its effect before you make it again."); {
+	case failure == nil:
+	case m.Method != mcp.MethodCallTool:
+		in.reject(http.StatusBadGateway, m.ID, lost)
+	case isStateless(in.request.Header, m):
+		in.finish(http.StatusOK, false, mcp.Reply(m.ID, in.statelessResult(m, lost.Result()), nil))
+	default:
+		in.finish(http.StatusOK, false, mcp.Reply(m.ID, lost.Result(), nil))
 	}
 	return true
 }

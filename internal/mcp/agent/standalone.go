@@ -35,7 +35,7 @@ func (in *inbound) sessionResource() {
 	}
 	defer in.sessions.release(s)
 	switch {
-	case in.servedElsewhere(s.home, rawjson.Node{}):
+	case in.servedElsewhere(s.home, &mcp.Message{}):
 	case in.request.Method == http.MethodDelete:
 		in.sessions.end(s)
 		in.caller.EndSession(context.WithoutCancel(in.request.Context()), s.id)

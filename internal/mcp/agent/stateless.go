@@ -54,7 +54,7 @@ func (in *inbound) postStateless(m *mcp.Message) {
 		return
 	}
 	if last != nil {
-		if in.servedElsewhere(last.Home, m.ID) {
+		if in.servedElsewhere(last.Home, m) {
 			return
 		}
 		r.Continued = in.rounds.spend(last)

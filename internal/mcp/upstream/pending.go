@@ -49,9 +49,8 @@ func (s *Session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, erro
 	s.mu.Unlock()
 	answer, err := s.transmit(ctx, p)
 	s.mu.Lock()
-	if delete(s.calls, id); s.detached && len(s.calls) == 0 {
-		s.kill()
-	}
+	delete(s.calls, id)
+	s.stopIfDone()
 	s.mu.Unlock()
 
 	switch {

@@ -91,14 +91,8 @@ func (s *Session) Exchange(ctx context.Context, call *Call, notify mcp.Notify) (
 // Lost reports whether the session is known to be gone.
 func (s *Session) Lost() bool { return s.lost.Load() || s.client.open.Err() != nil }
 
-// Detach leaves the session to another replica. Calls under way go on.
-func (s *Session) Detach() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.detached = true; len(s.calls) == 0 {
-		s.kill()
-	}
-}
+// Detach leaves the session to another replica, after the calls under way.
+func (s *Session) Detach() { s.afterCalls(s.kill) }
 
 // keep starts to keep the session alive.
 func (s *Session) keep() {

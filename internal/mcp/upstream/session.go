@@ -60,9 +60,11 @@ type Session struct {
 	logLevel         string
 	rootsVersion     string
 	// These are for a private session.
-	keeper                *time.Timer
-	reopenAfter           time.Duration
-	keepsStream, detached bool
+	keeper      *time.Timer
+	reopenAfter time.Duration
+	keepsStream bool
+	// stop is how the session is to be given up, once the calls under way have ended.
+	stop func()
 }
 
 func (c *Client) newSession(capabilities rawjson.Node, injected http.Header) *Session {
@@ -206,8 +208,30 @@ func (s *Session) lose() {
 	}
 }
 
-// End ends the session, and tells the server in the background, since that may keep a process for it.
-func (s *Session) End() {
+// End ends the session after the calls under way, and tells the server, which may keep a process for it.
+func (s *Session) End() { s.afterCalls(s.end) }
+
+func (s *Session) afterCalls(stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop = stop
+	s.stopIfDone()
+}
+
+// stopIfDone is called with the lock held.
+func (s *Session) stopIfDone() {
+	if s.stop == nil {
+		return
+	}
+	for _, p := range s.calls {
+		if mcp.MayNeedInput(p.request.Method) {
+			return
+		}
+	}
+	s.stop()
+}
+
+func (s *Session) end() {
 	s.kill()
 	go s.ending.Do(func() {
 		defer close(s.ended)
