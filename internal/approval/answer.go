@@ -91,7 +91,7 @@ func earlierRun(call *v1alpha1.Call) string {
 	switch previous := call.Previous; {
 	case previous != nil && previous.Ran():
 		return fmt.Sprintf(" An identical call already ran, under %s; this one would run it again.", previous.Name)
-	case previous != nil && previous.Phase == v1alpha1.PhaseOutcomeUnknown, call.MayHaveRun:
+	case previous != nil && (previous.Phase == v1alpha1.PhaseOutcomeUnknown || previous.Phase == v1alpha1.PhaseExecuting), call.MayHaveRun:
 		return " An identical call may have run earlier; this one would run it again."
 	default:
 		return ""

@@ -56,12 +56,16 @@ func (b *Broker) Join(ctx context.Context, call *Call) (*Ticket, error) {
 		}
 	}
 	if last != nil {
-		t.described.Previous = &v1alpha1.PreviousRequest{Name: last.Name, Phase: PhaseAt(last, b.Clock.Now()), Reason: Reason(last)}
+		t.described.Previous = b.asPrevious(last)
 		// The warning stands until a request that had it is spent.
 		t.described.MayHaveRun = Reason(last) == v1alpha1.EndHistoryGap || last.Spec.Request.MayHaveRun && last.Status.Claim == nil
 		t.previousEpoch = last.Spec.Request.Epoch
 	}
 	return t, nil
+}
+
+func (b *Broker) asPrevious(r *v1alpha1.ApprovalRequest) *v1alpha1.PreviousRequest {
+	return &v1alpha1.PreviousRequest{Name: r.Name, Phase: PhaseAt(r, b.Clock.Now()), Reason: Reason(r)}
 }
 
 // stillAnswers reports whether an identical call belongs to a request, or is a new call that needs a new approval.
@@ -98,8 +102,12 @@ func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, 
 	}
 }
 
-// Open creates the request for a ticket that has none.
-func (t *Ticket) Open(ctx context.Context) error {
+// Open creates the request for a ticket that has none. Uncollected are requests that the call could not collect, as after
+// its binding was made again.
+func (t *Ticket) Open(ctx context.Context, uncollected []*v1alpha1.ApprovalRequest) error {
+	if t.described.Previous == nil && len(uncollected) > 0 {
+		t.described.Previous = t.broker.asPrevious(uncollected[0])
+	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	b := t.broker

@@ -141,7 +141,7 @@ func (p *Path) findRequest(r *Request, verdict binding.Verdict, w *wait, uncolle
 	if refusal := p.Budgets.Peek(w.ctx, r.Table.Binding, verdict.Tool, r.Identity.Caller); refusal != nil {
 		return w.Decline(refusal)
 	}
-	return w.Open(w.ctx)
+	return w.Open(w.ctx, uncollected)
 }
 
 // claim judges an approved call anew and claims it. With neither a claim nor an error, the request has moved on.

@@ -2,24 +2,17 @@ package call_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"os"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/budget"
@@ -35,24 +28,7 @@ import (
 
 var cluster *testenv.Cluster
 
-// TestMain starts an API server with no operator, since gateways must be right without one. Admission, which has its
-// own tests, is taken out.
-func TestMain(m *testing.M) {
-	log.SetLogger(logr.Discard())
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	SetDefaultEventuallyTimeout(time.Minute)
-	ctx := context.Background()
-	cluster = must(testenv.Start(ctx))
-	err := cluster.Client.DeleteAllOf(ctx, &admissionregistrationv1.MutatingWebhookConfiguration{})
-	code := 1
-	if err == nil {
-		code = m.Run()
-	}
-	if err = errors.Join(err, cluster.Stop()); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { replica.Main(m, &cluster) }
 
 func must[T any](value T, err error) T {
 	if err != nil {

@@ -78,7 +78,7 @@ func (c *Conversation) place() place {
 type Requests interface {
 	// Waiting reports whether a conversation has a request that has not ended.
 	Waiting(conversation string) bool
-	// SessionLost expires the requests that were asked for in a session.
+	// SessionLost expires the requests that were asked for in a session, or with none.
 	SessionLost(ctx context.Context, lost v1alpha1.Conversation)
 }
 

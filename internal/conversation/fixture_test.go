@@ -4,20 +4,16 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"log/slog"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
 	leases "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/connect"
@@ -32,15 +28,7 @@ import (
 
 var cluster *testenv.Cluster
 
-func TestMain(m *testing.M) {
-	log.SetLogger(logr.Discard())
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	SetDefaultEventuallyTimeout(time.Minute)
-	cluster = must(testenv.Start(context.Background()))
-	code := m.Run()
-	must(0, cluster.Stop())
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { replica.Main(m, &cluster) }
 
 func must[T any](value T, err error) T {
 	if err != nil {

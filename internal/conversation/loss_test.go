@@ -108,7 +108,7 @@ func TestABindingOrADestinationThatIsAnotherIsALoss(t *testing.T) {
 	c.Server = s.server.DeepCopy()
 	c.Server.Generation++
 	c.Server.Spec.HTTP.URL += "/other"
-	s.expectLoss(s.a, c, session, "replaced")
+	s.expectLoss(s.a, c, session, "made again")
 }
 
 func TestALossIsForgottenAfterADay(t *testing.T) {

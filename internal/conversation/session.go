@@ -134,6 +134,9 @@ func (m *Manager) noteEnd(id ID, cause string) {
 		if r.Called {
 			go m.Requests.SessionLost(context.Background(), v1alpha1.Conversation{ID: id.String(), Session: r.Session})
 		}
+		if r.Called && cause != "" { // a request from before the session began would have been sent in it
+			go m.Requests.SessionLost(context.Background(), v1alpha1.Conversation{ID: id.String()})
+		}
 		r.endSession(cause)
 	})
 }

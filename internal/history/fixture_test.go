@@ -2,20 +2,16 @@ package history_test
 
 import (
 	"context"
-	"log/slog"
-	"os"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	leases "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	clocktesting "k8s.io/utils/clock/testing"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"toolbind.dev/toolbind/internal/history"
 	"toolbind.dev/toolbind/internal/testenv"
@@ -24,15 +20,7 @@ import (
 
 var cluster *testenv.Cluster
 
-func TestMain(m *testing.M) {
-	log.SetLogger(logr.Discard())
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	SetDefaultEventuallyTimeout(time.Minute)
-	cluster = must(testenv.Start(context.Background()))
-	code := m.Run()
-	must(0, cluster.Stop())
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { replica.Main(m, &cluster) }
 
 func must[T any](value T, err error) T {
 	if err != nil {

@@ -5,17 +5,10 @@
 package conformance
 
 import (
-	"bytes"
 	"fmt"
-	"io"
-	"log"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os/exec"
 	"path/filepath"
-	"sync/atomic"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -93,27 +86,10 @@ func (m mix) String() string {
 // frontDoor returns the URL of a proxy that adds the token, which the suite cannot, and sends each request to the next
 // gateway. It leaves Host and Origin alone, since the suite tests them.
 func frontDoor(t *testing.T, agent stack.Agent, gateways []*stack.Process) string {
-	var targets []*url.URL
+	var targets []string
 	for _, gateway := range gateways {
-		target, err := url.Parse(agent.Via(gateway).URL)
-		NewWithT(t).Expect(err).NotTo(HaveOccurred())
-		targets = append(targets, target)
+		targets = append(targets, gateway.URL)
 	}
-	var requests atomic.Int64
-	forward := &httputil.ReverseProxy{
-		Transport: agent,
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host = "http", targets[int(requests.Add(1))%len(targets)].Host
-		},
-		// The suite hangs up on streams all the time, which is not worth a log line.
-		ErrorLog: log.New(io.Discard, "", 0),
-	}
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// net/http closes a request's body when the answer starts. A proxy that has not seen its end by then cuts the answer.
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		forward.ServeHTTP(w, r)
-	}))
-	t.Cleanup(proxy.Close)
-	return proxy.URL + targets[0].Path
+	_, binding, _ := strings.Cut(agent.URL, "/mcp/")
+	return peers.RoundRobin(t, agent, targets) + "/mcp/" + binding
 }

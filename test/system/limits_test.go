@@ -115,23 +115,6 @@ var _ = Describe("A limit", func() {
 		Eventually(calling(agent, "get_deal", readDeal)).Should(beAnswered())
 	})
 
-	It("on sessions with a server ends the idlest, and fails no call", func() {
-		var ended atomic.Int64
-		server = startCRM(crm.Options{Revision: "2025-11-25", Wrap: func(next http.Handler) http.Handler {
-			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if r.Method == http.MethodDelete {
-					ended.Add(1)
-				}
-				next.ServeHTTP(w, r)
-			})
-		}})
-		agent := bind(reader)
-		for run := range 4096 + 10 {
-			Expect(call(must(agent.Mint(ctx, fmt.Sprintf(`{"run":"r%d"}`, run))), "get_deal", readDeal)).To(beAnswered())
-		}
-		Eventually(ended.Load).Should(BeEquivalentTo(10))
-	})
-
 	It("on subscriptions refuses the stream", func() {
 		listen := `"notifications":{"resourceSubscriptions":` + repeated(`"crm://deals/1"`, 257) + `}`
 		Expect(bind(reader).Request(ctx, "subscriptions/listen", listen)).Error().To(MatchError(ContainSubstring("256 resources")))

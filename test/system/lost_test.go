@@ -76,6 +76,16 @@ var _ = Describe("A session that is lost", func() {
 		Expect(database.Actions()).To(BeEmpty())
 	})
 
+	It("takes with it a request that was asked for before the session began", func() {
+		agent := bySession(bind(databaseUser, noHold))
+		request := ask(agent, "drop", orders)
+		use(agent, "staging")
+		approve(request)
+		Expect(database.Sessions("staging")[0].Close()).To(Succeed())
+		Expect(current(agent)).To(beRefused("SessionLost"))
+		expectExpired(request, "SessionLost")
+	})
+
 	It("before a gated call is asked for does not have that call run in a blank one", func() {
 		agent := bind(databaseUser, noHold)
 		use(agent, "staging")

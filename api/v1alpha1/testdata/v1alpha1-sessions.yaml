@@ -34,7 +34,9 @@ status:
   phase: Failed
   reason: NotSent
   claim: {nonce: one, gateway: gateway-0, sendBy: "2027-01-01T00:00:10Z", resultBy: "2027-01-01T00:01:25Z"}
+  session: 4ZCQ2MIYKPYPFLPW4KEBNYIXWG
   execution:
+    attemptDigest: 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
     claimedAt: "2027-01-01T00:00:00.000001Z"
     conversation: {id: 0123456789abcdef0123456789abcdef, session: 4ZCQ2MIYKPYPFLPW4KEBNYIXWG}
     session: 4ZCQ2MIYKPYPFLPW4KEBNYIXWG
