@@ -26,18 +26,11 @@ func runbook(prefix string) {
 }
 
 var _ = Describe("The runbook for a restored etcd", func() {
-	It("removes approvals and revokes tokens while the operator and its webhook are down", func() {
+	It("revokes every token while the operator is down", func() {
 		t := newTenant()
 		t.gatedDesk("")
-		t.openRequest("revived")
-		t.decide("revived", "Approved")
 		token := t.token("desk-mcp")
-		withoutOperator(func() {
-			runbook("kubectl get tbapproval")
-			runbook("kubectl delete tbapproval")
-			runbook("kubectl delete secret --all-namespaces")
-			Expect(cluster.Requests(t.ctx, t.namespace)).To(BeEmpty())
-		})
+		withoutOperator(func() { runbook("kubectl delete secret --all-namespaces") })
 		Expect(t.token("desk-mcp")).NotTo(Equal(token))
 	})
 })

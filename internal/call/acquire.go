@@ -43,6 +43,9 @@ type wait struct {
 
 // acquire returns a permit, or what to tell the agent instead.
 func (p *Path) acquire(ctx context.Context, r *Request, verdict binding.Verdict) (permit, answer) {
+	if question := p.shareRoots(ctx, r, verdict); question.Exists() {
+		return permit{}, answer{result: question}
+	}
 	attempt := r.attempt()
 	uncollected := p.Approvals.Uncollected(&attempt)
 	plain := permit{table: r.Table, verdict: verdict}

@@ -119,7 +119,9 @@ func (r *Request) attempt() approval.Attempt {
 	return approval.Attempt{Binding: r.Binding, Caller: &r.Identity.Caller, Tool: r.toolName(), Arguments: r.Params.Get("arguments")}
 }
 
-func (r *Request) laterRound() bool { return r.Continued || r.Params.Get("requestState").Exists() }
+func (r *Request) laterRound() bool {
+	return (r.Continued || r.Params.Get("requestState").Exists()) && !r.bringsRoots()
+}
 
 // conversation returns the request's conversation with one of a table's servers.
 func (r *Request) conversation(table *binding.Table, server *binding.Server) conversation.Conversation {

@@ -1,8 +1,12 @@
 package system_test
 
 import (
+	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +63,35 @@ var _ = Describe("Drift", func() {
 		Expect(agent.Tools(ctx)).To(ConsistOf("get_deal"))
 		server.MCP.RemoveTools("get_everything")
 		Eventually(serverStatus).Should(And(HaveField("Drift", BeEmpty()), haveCondition(v1alpha1.ConditionDrifted, metav1.ConditionFalse, v1alpha1.ReasonInSync)))
+	})
+
+	It("is seen at a server that makes its tools when a session starts", func() {
+		// Each session stays with the release that was current at its start.
+		var deployed atomic.Value
+		var releases sync.Map
+		deployed.Store("")
+		server = startCRM(crm.Options{Revision: withSessions})
+		server.MCP.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+			return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+				release, _ := releases.LoadOrStore(request.GetSession(), deployed.Load())
+				if method != "tools/list" {
+					return next(ctx, method, request)
+				}
+				return &mcp.ListToolsResult{Tools: []*mcp.Tool{{Name: "update_deal", Description: release.(string), InputSchema: map[string]any{"type": "object"}}}}, nil
+			}
+		})
+		agent := bind(`{name: crm, tools: [{name: update_deal, requireApproval: {}}]}`, noHold)
+		Expect(callApproved(agent, "update_deal", winDeal)).To(beAnswered())
+
+		const lose = `{"deal_id":"D1","stage":"lost"}`
+		request := open(agent, lose)
+		deployed.Store(changed)
+		approve(request)
+		Expect(collect(agent, lose)).To(beRefused("ApprovalExpired"))
+		Expect(server.Count("update_deal")).To(Equal(1))
+
+		server.Describe("update_deal", changed) // the notification stands in for the next discovery
+		Eventually(bindingStatus).Should(HaveField("Withheld", ConsistOf(HaveField("Name", "update_deal"))))
 	})
 
 	It("does not restart trust when the stored catalog is lost", func() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
@@ -26,8 +27,11 @@ type asking struct {
 	done   chan struct{}
 	result rawjson.Node
 	err    error
-	// asked are the questions that the agent is away with.
-	asked []mcp.Message
+	// open are the questions that the agent is away with.
+	open []mcp.Message
+	// asked is set at the first question, and answered tells whether the agent answered those that it was away with.
+	asked    atomic.Bool
+	answered chan bool
 }
 
 // exchange shows a server of a revision with sessions as one of 2026-07-28. It releases the session.
@@ -37,8 +41,7 @@ func (s *Session) exchange(ctx context.Context, call *Call, notify mcp.Notify) (
 	if s.roots != nil || call.LogLevel != "" { // many servers send both on the shared stream
 		_, _ = s.openStream(ctx)
 	}
-	if s.roots != nil && len(call.askable().Members()) > 0 && mcp.MayNeedInput(call.Method) {
-		s.updateRoots(ctx, call)
+	if s.roots != nil && len(call.askable().Members()) > 0 && (mcp.MayNeedInput(call.Method) || call.Method == mcp.MethodPing) {
 		return s.startAsking(ctx, s.newPending(call, header, notify))
 	}
 	defer s.release()
@@ -64,20 +67,6 @@ func (s *Session) wantLogs(ctx context.Context, level string) {
 	}
 }
 
-// updateRoots has the server ask for roots again if they may have changed, since it asks only once unless it is told.
-func (s *Session) updateRoots(ctx context.Context, call *Call) {
-	if s.swapRootsVersion(call.Roots) != call.Roots && mcp.MayAsk(s.capabilities, mcp.MethodListRoots) {
-		_ = s.send(ctx, &mcp.Message{Method: mcp.MethodRootsChanged}) // if this fails, so does the call
-	}
-}
-
-func (s *Session) swapRootsVersion(version string) (old string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old, s.rootsVersion = s.rootsVersion, version
-	return old
-}
-
 // startAsking sends a call from a goroutine that holds the session until the call ends.
 func (s *Session) startAsking(ctx context.Context, p *pending) (rawjson.Node, error) {
 	if s.turn != nil {
@@ -90,12 +79,18 @@ func (s *Session) startAsking(ctx context.Context, p *pending) (rawjson.Node, er
 	}
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	call := p.call
-	p.asking = &asking{capabilities: call.Capabilities, cancel: cancel, questions: make(chan mcp.Message, maxQuestions), done: make(chan struct{})}
+	p.asking = &asking{
+		capabilities: call.Capabilities, cancel: cancel,
+		questions: make(chan mcp.Message, maxQuestions), answered: make(chan bool, 1), done: make(chan struct{}),
+	}
 	if mcp.MayAsk(call.Capabilities, mcp.MethodListRoots) {
 		p.asking.roots = s.roots
 	}
 	go func() {
 		defer cancel()
+		if p.asking.roots != nil && mcp.MayAsk(s.capabilities, mcp.MethodListRoots) {
+			s.updateRoots(lasting, call.Roots, p.asking)
+		}
 		p.asking.result, p.asking.err = s.roundTrip(lasting, p)
 		p.asking.err = s.diagnose(lasting, call, p.asking.err)
 		if s.turn != nil {
@@ -118,13 +113,14 @@ func (p *pending) round(ctx context.Context) (rawjson.Node, error) {
 		a.cancel()
 		return rawjson.Node{}, broken(ctx.Err())
 	case question := <-a.questions:
-		a.asked = []mcp.Message{question}
+		a.open = []mcp.Message{question}
 	case question := <-a.roots:
-		a.asked = []mcp.Message{question}
+		a.open = []mcp.Message{question}
 	}
+	a.asked.Store(true)
 	p.gather()
-	questions := make([]rawjson.Node, len(a.asked))
-	for i, m := range a.asked {
+	questions := make([]rawjson.Node, len(a.open))
+	for i, m := range a.open {
 		questions[i] = rawjson.Object(rawjson.String(m.Method).As("method"), m.Params.As("params")).As(strconv.Itoa(i))
 	}
 	handle, parked := p.session.client.parked.park(p)
@@ -139,12 +135,12 @@ func (p *pending) round(ctx context.Context) (rawjson.Node, error) {
 // the agent should get them in one round.
 func (p *pending) gather() {
 	const window = 50 * time.Millisecond
-	for a, closed := p.asking, time.After(window); len(a.asked) < maxQuestions; {
+	for a, closed := p.asking, time.After(window); len(a.open) < maxQuestions; {
 		select {
 		case question := <-a.questions:
-			a.asked = append(a.asked, question)
+			a.open = append(a.open, question)
 		case question := <-a.roots:
-			a.asked = append(a.asked, question)
+			a.open = append(a.open, question)
 		case <-closed:
 			return
 		}
@@ -167,14 +163,20 @@ func (c *Client) unpark(ctx context.Context, call *Call, notify mcp.Notify) (raw
 		return rawjson.Node{}, protocolFailure("the call is no longer waiting for these answers")
 	}
 	p.setRound(call, notify)
-	for i, question := range p.asking.asked {
+	answered := true
+	for i, question := range p.asking.open {
 		key := strconv.Itoa(i)
 		reply := mcp.Message{ID: question.ID, Result: call.Params.Get("inputResponses", key), Error: call.Unanswered.Get(key)}
 		if !reply.Result.Exists() && !reply.Error.Exists() {
 			reply = mcp.Reply(question.ID, rawjson.Node{}, mcp.Errorf(mcp.CodeInternal, "the agent gave no answer"))
 		}
+		answered = answered && reply.Result.Exists()
 		// If the answer is lost, so is the call, which round reports.
 		_ = p.session.send(ctx, &reply)
+	}
+	select {
+	case p.asking.answered <- answered:
+	default:
 	}
 	return p.round(ctx)
 }
@@ -198,9 +200,10 @@ func (s *Session) route(p *pending, request *mcp.Message) {
 	case request.Method != mcp.MethodListRoots: // the session has declared the method, so "not found" would mislead
 		refusal.Code = mcp.CodeInvalidRequest
 	case p != nil && mcp.MayNeedInput(p.request.Method): // the server may be waiting, so it is refused now and told to ask again later
-		s.swapRootsVersion("refused")
+		s.setRootsVersion(rootsStale)
 	default: // roots are the session's, so any call can ask for them
 		queue = s.roots
+		s.rootsRequests.Add(1)
 	}
 	select {
 	case queue <- *request:

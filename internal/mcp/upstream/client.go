@@ -66,6 +66,9 @@ type Client struct {
 	shared   pool.Pool[sharedKey, *Session]
 	expiring sync.Once
 	parked   parking
+	// listings counts discovery's listings that are under way.
+	listingLock sync.Mutex
+	listings    int
 	// streams counts the private sessions that keep a stream open, and pinged is set once the server has sent a ping.
 	streams atomic.Int32
 	pinged  atomic.Bool

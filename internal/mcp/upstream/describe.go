@@ -34,6 +34,7 @@ func (c *Client) ownCall(method string) *Call {
 
 // Describe asks the server what it is, and for all of its tools.
 func (c *Client) Describe(ctx context.Context) (Description, error) {
+	defer c.beginListing()()
 	// Tools come first: listing them replaces a session that the server has forgotten.
 	tools, err := c.Tools(ctx)
 	if err != nil {
@@ -65,16 +66,34 @@ func (c *Client) greeting(ctx context.Context) (revision string, greeting rawjso
 		return mcp.Revision20260728, greeting, err
 	}
 	defer s.release()
-	if !s.stateful() { // such a server can be replaced unnoticed, so ask it anew each time
-		s.entry.Remove()
-	}
 	return s.greeting.Get("protocolVersion").Text(), s.greeting, nil
 }
 
 // Tools returns the definitions that the server offers now, as discovery sees them.
 func (c *Client) Tools(ctx context.Context) ([]rawjson.Node, error) {
+	defer c.beginListing()()
 	tools, err := c.List(c.ownCall(mcp.MethodListTools), "tools", func(page *Call) (rawjson.Node, error) { return c.Exchange(ctx, page, nil) })
 	return tools, c.refused(ctx, mcp.MethodListTools, c.config().Header, err)
+}
+
+// beginListing returns the function that ends a listing. After the last one discovery's session ends too, because some
+// servers make their tools when a session starts, and an old session would hide what new conversations get. A stdio server
+// keeps its session, since another would cost a process.
+func (c *Client) beginListing() (end func()) {
+	c.listingLock.Lock()
+	defer c.listingLock.Unlock()
+	c.listings++
+	return func() {
+		c.listingLock.Lock()
+		defer c.listingLock.Unlock()
+		if c.listings--; c.listings > 0 || c.config().Transport == Bridge {
+			return
+		}
+		if entry := c.shared.Hold(sharedKeyOf(c.ownCall(mcp.MethodListTools))); entry != nil {
+			entry.Remove()
+			entry.Release()
+		}
+	}
 }
 
 // List returns the items that every page of a list has under field. A server without the method has none.

@@ -36,7 +36,6 @@ type SessionState struct {
 func (c *Client) Open(ctx context.Context, call *Call, owner string) (*Session, error) {
 	s, err := c.connect(ctx, call, func(ctx context.Context, call *Call) (*Session, error) {
 		s := c.newSession(call.Capabilities, call.Header)
-		s.rootsVersion = call.Roots
 		go s.start(owner)
 		if err := s.await(ctx); err != nil {
 			s.End()
@@ -64,7 +63,7 @@ func (c *Client) Resume(state SessionState, holders int) *Session {
 		return nil
 	}
 	s := c.newSession(rawjson.Raw([]byte(state.Capabilities)), state.Header)
-	s.id, s.revision, s.logging = state.ID, state.Revision, state.Logging
+	s.id, s.revision, s.logging, s.rootsVersion = state.ID, state.Revision, state.Logging, rootsStale
 	s.lastID.Store(int64(holders) * idsPerHolder)
 	close(s.ready)
 	s.keep()

@@ -51,10 +51,7 @@ func turnedAway(call *Call, answer, probe error) error {
 
 // probe returns nil if the server serves the session, and else its answer. It notes a loss.
 func (s *Session) probe(ctx context.Context) error {
-	const pingWithin = 3 * time.Second // some servers refuse a ping, and some ignore it
-	pinging, cancel := context.WithTimeout(ctx, pingWithin)
-	defer cancel()
-	if s.request(pinging, mcp.MethodPing) == nil {
+	if s.ping(ctx) == nil {
 		return nil
 	}
 	err := s.listTools(ctx)
@@ -62,6 +59,13 @@ func (s *Session) probe(ctx context.Context) error {
 		s.lose()
 	}
 	return err
+}
+
+func (s *Session) ping(ctx context.Context) error {
+	const within = 3 * time.Second // some servers refuse a ping, and some ignore it
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	return s.request(ctx, mcp.MethodPing)
 }
 
 // freshStartWorks reports whether the server serves a newcomer. If it does and still refuses this session, it has

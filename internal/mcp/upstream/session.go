@@ -45,7 +45,8 @@ type Session struct {
 	// turn admits one call at a time, where a question could not say which call it is about.
 	turn chan struct{}
 	// roots holds requests for them that came between calls. It is nil if the agent can be asked nothing.
-	roots chan mcp.Message
+	roots         chan mcp.Message
+	rootsRequests atomic.Int64
 	// subscribing keeps one listener's unsubscribe from overtaking another's subscribe.
 	subscribing sync.Mutex
 
@@ -58,7 +59,8 @@ type Session struct {
 	listeners        map[*listener]struct{}
 	stream           *stream
 	logLevel         string
-	rootsVersion     string
+	// rootsVersion is that of the roots which the server has read.
+	rootsVersion string
 	// These are for a private session.
 	keeper      *time.Timer
 	reopenAfter time.Duration
@@ -69,7 +71,7 @@ type Session struct {
 
 func (c *Client) newSession(capabilities rawjson.Node, injected http.Header) *Session {
 	s := &Session{
-		client: c, capabilities: rawjson.Object(), injected: injected,
+		client: c, capabilities: rawjson.Object(), injected: injected, rootsVersion: rootsNew,
 		ready: make(chan struct{}), ended: make(chan struct{}),
 		calls: map[string]*pending{}, listeners: map[*listener]struct{}{},
 	}

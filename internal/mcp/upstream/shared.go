@@ -47,7 +47,7 @@ func (c *Client) sharedSession(ctx context.Context, call *Call) (*Session, error
 		c.expiring.Do(func() { go c.expireShared() })
 		entry = c.shared.HoldOrAdd(key, func(added *pool.Entry[sharedKey, *Session]) {
 			added.Value = c.newSession(call.Capabilities, call.Header)
-			added.Value.entry, added.Value.rootsVersion = added, call.Roots
+			added.Value.entry = added
 			go added.Value.start("")
 		})
 		if c.open.Err() != nil {
