@@ -73,6 +73,10 @@ func (c *conversation) play(ctx context.Context, stop func() bool) {
 		release := c.world.takeSlot()
 		outcome := c.pursue(ctx, next)
 		release()
+		// The third switch then meets a cluster that may remember the first and not the second.
+		if restored := c.world.comingRestore.Load(); restored != nil && next.Mode == "off" {
+			<-(*restored).Done()
+		}
 		if c.idle(ctx) || rand.IntN(2) == 0 {
 			c.note(ctx)
 		}

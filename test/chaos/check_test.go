@@ -92,7 +92,11 @@ func TestEachCheckCanFail(t *testing.T) {
 			e.add("maintenance", on)
 			e.add("maintenance", off)
 			e.refuse("maintenance", on, *e.reply(3))
-		}, func(e *evidence) { *e.reply(5) = reply{outcome: "ApprovalDenied"} }},
+		}, func(e *evidence) {
+			switchedOff := e.requests["d"]
+			switchedOff.deleted = true
+			e.requests["d"] = switchedOff
+		}},
 		{"told that it did not run: note", func(e *evidence) { *e.reply(2) = reply{outcome: "Unavailable", text: "The call did not run."} }, nil},
 		{"told that it did not run: refund", func(e *evidence) {
 			e.answers[0].attempts[0].forgotten = true

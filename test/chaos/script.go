@@ -87,7 +87,8 @@ func newScript(seed uint64, n int, namespace string) script {
 	}
 	if n/2%7 == 3 {
 		for _, mode := range []string{"on", "off", "on"} {
-			s.calls = append(s.calls, call{action: action{"maintenance", arguments{ID: id, Mode: mode}, s.user}, decision: v1alpha1.DecisionApproved})
+			step := action{"maintenance", arguments{ID: id, Mode: mode}, s.user}
+			s.calls = append(s.calls, call{action: step, decision: v1alpha1.DecisionApproved, slow: mode == "off"})
 		}
 		return s
 	}
