@@ -24,34 +24,36 @@ func (b *Broker) deliver(ctx context.Context, w *watch, settings *v1alpha1.Appro
 	_, err := b.update(ctx, w,
 		func(r *v1alpha1.ApprovalRequest) bool { return !r.Status.Phase.Final() && PhaseAt(r, now).Final() },
 		func(r *v1alpha1.ApprovalRequest) { Advance(r, now) })
-	switch r := w.current().request; {
+	r := w.current().request
+	switch {
 	case err != nil:
 		return unreadable(r, err)
 	case !r.Status.Phase.Final():
 		return waiting(r, r.Status.Phase)
 	case r.Status.Phase == v1alpha1.PhaseDenied:
 		return denied(r)
-	case r.Status.Phase == v1alpha1.PhaseExpired:
-		// Whatever it expired of, a request from before a gap may have been spent in the history that is missing.
-		epoch, err := b.Mark.Check(ctx)
-		if err != nil {
-			return unreadable(r, err)
-		}
-		return b.handOver(ctx, w, r, expired(r, r.Spec.Request.Epoch != epoch.Number))
-	default:
-		res, err := b.load(ctx, r)
-		if err != nil {
-			return unreadable(r, err)
-		}
-		answer := b.handOver(ctx, w, r, res)
-		// Whoever calls this late may be another run of the agent, which must not take the result for a fresh one.
-		ranAt := endedBy(r)
-		if phase, _ := res.ending(); phase != r.Status.Phase { // the sender died before it could say when
-			ranAt = claimedAt(r)
-		}
-		answer.Replay = answer.Replay || now.After(ranAt.Add(settings.ReplayTime()))
-		return answer
 	}
+	// A request from before a gap may have been spent, or its result delivered, in the history that is missing.
+	epoch, err := b.Mark.Check(ctx)
+	if err != nil {
+		return unreadable(r, err)
+	}
+	beforeGap := r.Spec.Request.Epoch != epoch.Number
+	if r.Status.Phase == v1alpha1.PhaseExpired {
+		return b.handOver(ctx, w, r, expired(r, beforeGap))
+	}
+	res, err := b.load(ctx, r)
+	if err != nil {
+		return unreadable(r, err)
+	}
+	answer := b.handOver(ctx, w, r, res)
+	// Whoever calls this late may be another run of the agent, which must not take the result for a fresh one.
+	ranAt := endedBy(r)
+	if phase, _ := res.ending(); phase != r.Status.Phase { // the sender died before it could say when
+		ranAt = claimedAt(r)
+	}
+	answer.Replay = answer.Replay || beforeGap || now.After(ranAt.Add(settings.ReplayTime()))
+	return answer
 }
 
 // handOver notes the first delivery of a result. If that write fails the answer is still given: to lose a result is

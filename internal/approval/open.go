@@ -76,6 +76,10 @@ func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, 
 	if r.Status.Claim == nil || r.Status.DeliveredAt == nil {
 		return true, nil
 	}
+	// The call that ended this one's replay may be in the history that is missing.
+	if epoch, err := b.Mark.Check(ctx); err != nil || epoch.Number != r.Spec.Request.Epoch {
+		return false, err
+	}
 	// An agent that sets its lost session up again must not be told by a replay that it has. Nor must the third call of
 	// on, off, on be answered with the first one's result.
 	if call.ranInLostSession(r) || b.tracker.any(r.BindingKey(), func(other *v1alpha1.ApprovalRequest) bool { return sentAfter(other, r) }) {

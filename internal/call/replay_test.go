@@ -83,6 +83,20 @@ func TestAResultThatNobodyHasHadOutlastsTheNextCall(t *testing.T) {
 	d.Expect(d.b.ask(d.call(on))).To(told(audit.Succeeded, on))
 }
 
+func TestNoResultIsReplayedAcrossAGap(t *testing.T) {
+	d := newDesk(t)
+	name := d.run(d.call(on))
+	d.markClock.Step(2 * time.Minute)
+	d.Expect(d.b.ask(d.call(on))).To(told(mcp.ApprovalPending, "already ran", name))
+}
+
+func TestAResultFromBeforeAGapThatSeemsUndeliveredIsMarked(t *testing.T) {
+	d := newDesk(t)
+	d.uncollected(d.call(on))
+	d.markClock.Step(2 * time.Minute)
+	d.Expect(d.b.ask(d.call(on))).To(And(told(audit.Succeeded, on), replayed(true)))
+}
+
 func TestAfterExpiresAtAnIdenticalCallIsANewOne(t *testing.T) {
 	d := newDesk(t)
 	name := d.uncollected(d.call(on))
