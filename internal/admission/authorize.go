@@ -3,14 +3,12 @@ package admission
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
-	"toolbind.dev/toolbind/internal/approval"
 )
 
 // authorize returns why the user may not decide the request, or "" if they may.
@@ -44,7 +42,7 @@ func (d *Decider) authorize(ctx context.Context, user authenticationv1.UserInfo,
 	switch {
 	case binding.UID == "" || call.BindingUID != "" && binding.UID != call.BindingUID:
 		return fmt.Sprintf("the request came through a ToolBinding %q that has been deleted", call.Binding), nil
-	case !sameUser(user.Username, call.Subject) && !sameUser(user.Username, call.User):
+	case !isCaller(user, call.Subject) && !isCaller(user, call.User):
 		return "", nil
 	case call.OwnerGate:
 		return fmt.Sprintf("%q asked for this call, and the server's owner requires someone else to decide it", user.Username), nil
@@ -54,11 +52,4 @@ func (d *Decider) authorize(ctx context.Context, user authenticationv1.UserInfo,
 	default:
 		return "", nil
 	}
-}
-
-// sameUser errs towards yes. An API server commonly puts "oidc:" or "<issuer>#" before the name that the gateway knows.
-func sameUser(username, caller string) bool {
-	username, caller = strings.ToLower(approval.Name(username)), strings.ToLower(caller)
-	prefixed := strings.HasSuffix(username, ":"+caller) || strings.HasSuffix(username, "#"+caller)
-	return username == caller || caller != "" && prefixed && !strings.HasPrefix(username, "system:")
 }

@@ -182,6 +182,7 @@ var _ = Describe("Deciding a request", func() {
 		Entry("its user", "carol@example.com"),
 		Entry("in another case", "Carol@Example.com"),
 		Entry("behind a prefix", "oidc:carol@example.com"),
+		Entry("as EKS names people", "arn:aws:sts::1:assumed-role/dev/carol-example.com"),
 		Entry("behind an issuer", "https://sso.example.com#carol@example.com"),
 	)
 
