@@ -143,6 +143,8 @@ func TestAnIssuerThatIsDown(t *testing.T) {
 	issuer.Down.Store(true)
 	w.clock.Step(keysFreshFor)
 	w.expect(200, issuer.SignIn(t, "ada", deskURL, nil))
+	w.clock.Step(keysKeptFor)
+	w.expect(503, issuer.SignIn(t, "ada", deskURL, map[string]any{"exp": w.clock.Now().Add(time.Hour).Unix()}))
 }
 
 func TestBadTokensNeitherFloodTheIssuerNorShutOutANewKey(t *testing.T) {

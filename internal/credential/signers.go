@@ -22,6 +22,7 @@ import (
 const (
 	keysFreshFor   = 5 * time.Minute
 	keysRetryAfter = 30 * time.Second
+	keysKeptFor    = time.Hour
 	lookupTimeout  = 3 * time.Second
 )
 
@@ -38,9 +39,9 @@ type signers struct {
 }
 
 type keySet struct {
-	keys      []jose.JSONWebKey
-	refreshAt time.Time
-	// err is why the last fetch failed, in which case the keys are those from before.
+	keys                 []jose.JSONWebKey
+	fetchedAt, refreshAt time.Time
+	// err is why the last fetch failed, in which case the keys are those from before, for up to keysKeptFor.
 	err error
 }
 
@@ -81,10 +82,14 @@ func (s *signers) refresh() (any, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	keys, err := s.download(ctx)
-	set := &keySet{keys: keys, refreshAt: s.clock.Now().Add(keysFreshFor)}
+	now := s.clock.Now()
+	set := &keySet{keys: keys, fetchedAt: now, refreshAt: now.Add(keysFreshFor)}
 	if err != nil {
 		slog.Warn("The keys that sign callers' tokens could not be read", "error", text.Line(err.Error(), 512))
-		set = &keySet{keys: s.known.Load().keys, refreshAt: s.clock.Now().Add(keysRetryAfter), err: err}
+		set = &keySet{refreshAt: now.Add(keysRetryAfter), err: err}
+		if last := s.known.Load(); now.Sub(last.fetchedAt) < keysKeptFor {
+			set.keys, set.fetchedAt = last.keys, last.fetchedAt
+		}
 	}
 	s.known.Store(set)
 	return set, nil

@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -67,13 +68,18 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, key types.Namesp
 	defer c.share.release()
 	body, err := c.share.readBody(r, c.route.load, &g.load, mcp.MaxRequestBytes)
 	if err != nil {
-		rejectBody(w, err)
+		rejectBody(w, r, err)
 		return
 	}
 	serve(c, w, r, body)
 }
 
-func rejectBody(w http.ResponseWriter, err error) {
+// rejectBody first reads on, up to a point, since many clients write their whole request before they look for an answer.
+func rejectBody(w http.ResponseWriter, r *http.Request, err error) {
+	const mostDiscarded = 8 * mcp.MaxRequestBytes
+	if r.ContentLength <= mostDiscarded && r.Header["Expect"] == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, mostDiscarded)
+	}
 	switch {
 	case errors.Is(err, mcp.ErrNoRoom):
 		w.Header().Set("Retry-After", "1")

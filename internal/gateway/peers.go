@@ -22,7 +22,7 @@ func (g *Gateway) PeerHandler() http.Handler {
 		// The other replica has applied the limit on requests, and may have added injected arguments since.
 		body, err := taken.readBody(r, load, &g.load, mcp.MaxResultBytes)
 		if err != nil {
-			rejectBody(w, err)
+			rejectBody(w, r, err)
 			return
 		}
 		g.conversations.ServePeer(w, r, body, taken.grow)

@@ -87,14 +87,15 @@ func (s *Schema) Validate(value rawjson.Node, keys *Keys) (err error) {
 	if err := surveyor.survey(&value); err != nil {
 		return err
 	}
-	if invalid, ok := errors.AsType[*jsonschema.ValidationError](c.judge(value, &surveyor.outline)); ok {
+	err = c.judge(value, &surveyor.outline)
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
 		var secret []string
 		if keys != nil {
 			secret = keys.Secret
 		}
 		return explain(invalid, secret)
 	}
-	return nil
+	return err
 }
 
 // judge asks the validator about the outline if that saves work. Faults come from the value, since they name its parts.

@@ -1,9 +1,11 @@
 package protocol_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -112,6 +114,15 @@ var _ = Describe("the wire", func() {
 		Expect(agent.With("Mcp-Name", "echo").Request(ctx, "tools/call", `"name":"pay"`)).Error().To(HaveField("Body", ContainSubstring("-32020")))
 		Expect(seen).To(BeEmpty())
 		Expect(post(ctx, agent.With("Content-Type", "Application/JSON; charset=utf-8"), callBody(`"name":"echo"`))).To(ContainSubstring(`"result"`))
+	})
+
+	It("tells a client that writes all before it reads that its request is too large", func(ctx context.Context) {
+		request := must(http.NewRequestWithContext(ctx, http.MethodPost, agent.URL, strings.NewReader(strings.Repeat(" ", 40<<20))))
+		request.Header.Set("Authorization", "Bearer "+agent.Token)
+		connection := must(new(net.Dialer).DialContext(ctx, "tcp", request.Host))
+		DeferCleanup(connection.Close)
+		Expect(request.Write(connection)).To(Succeed())
+		Expect(http.ReadResponse(bufio.NewReader(connection), request)).To(HaveHTTPStatus(http.StatusRequestEntityTooLarge))
 	})
 
 	It("carries a trace from the agent to the server, and exports its own span", func(ctx context.Context) {
