@@ -113,17 +113,22 @@ func serverContainer(stdio *v1alpha1.StdioServer, token string) corev1.Container
 	if !slices.ContainsFunc(stdio.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == scratchDir }) {
 		mounts = append(mounts, corev1.VolumeMount{Name: "toolbind-tmp", MountPath: scratchDir})
 	}
+	command := []string{
+		bridgeBinary, "bridge",
+		"--listen", ":" + strconv.Itoa(connect.BridgePort),
+		"--max-sessions", strconv.Itoa(int(stdio.MaxSessions)),
+		"--token-sha256", hex.EncodeToString(digest[:]),
+	}
+	for _, variable := range env {
+		if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+			command = append(command, "--secret-env="+variable.Name)
+		}
+	}
 	return corev1.Container{
 		Name:            serverContainerName,
 		Image:           stdio.Image,
 		ImagePullPolicy: stdio.ImagePullPolicy,
-		Command: []string{
-			bridgeBinary, "bridge",
-			"--listen", ":" + strconv.Itoa(connect.BridgePort),
-			"--max-sessions", strconv.Itoa(int(stdio.MaxSessions)),
-			"--token-sha256", hex.EncodeToString(digest[:]),
-			"--",
-		},
+		Command:         append(command, "--"),
 		Args:            slices.Concat(stdio.Command, stdio.Args),
 		WorkingDir:      stdio.WorkingDir,
 		Env:             env,

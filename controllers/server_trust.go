@@ -19,8 +19,10 @@ func (r *ServerReconciler) recall(ctx context.Context, server *v1alpha1.MCPServe
 	if err != nil {
 		return past, err
 	}
+	// A pin lets a client secret go to its issuer, so that is not taken from a local copy, which can be forged.
+	hasKey := server.Spec.HTTP != nil && server.Spec.HTTP.Auth != nil && server.Spec.HTTP.Auth.OAuth != nil && server.Spec.HTTP.Auth.OAuth.PrivateKeyRef != nil
 	copies := past.All()
-	i := slices.IndexFunc(copies, func(c *trust.Copy) bool { return c.OAuth.Issuer != "" })
+	i := slices.IndexFunc(copies, func(c *trust.Copy) bool { return c.OAuth.Issuer != "" && (hasKey || c == past.Central) })
 	// A server that has a pin or a catalog keeps its own, or a forged record could have the credentials sent elsewhere.
 	if i < 0 || server.Status.OAuth.Issuer != "" || server.Status.Digest != "" {
 		return past, nil

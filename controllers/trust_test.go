@@ -3,6 +3,7 @@ package controllers_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -212,7 +213,7 @@ var _ = Describe("A server's trust", func() {
 		})
 	})
 
-	DescribeTable("keeps the pinned issuer, before any credential is sent", func(lose func()) {
+	DescribeTable("sends the client secret to no other issuer", func(lose func(), complaint string) {
 		client := authserver.Client{ID: "toolbind", Secret: "right"}
 		first, rogue := authserver.Start(GinkgoT(), nil, client), authserver.Start(GinkgoT(), nil, client)
 		var issuer atomic.Pointer[authserver.Server]
@@ -220,15 +221,17 @@ var _ = Describe("A server's trust", func() {
 		manifest = startCRM(crm.Options{Wrap: func(next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { issuer.Load().Protect(next).ServeHTTP(w, r) })
 		}}).Manifest("crm") + "    auth: {oauth: {clientID: toolbind, clientSecretRef: {name: oauth, key: secret}, scopes: [tools]}}\n"
-		t.apply(secretManifest("oauth", labelled, "secret", "right"), manifest)
+		t.apply(secretManifest("oauth", labelled, "secret", "right"), strings.Replace(manifest, "scopes:", "issuer: "+first.URL+", scopes:", 1))
 		Expect(t.readyServer("crm").Status.OAuth.Issuer).To(Equal(first.URL))
+		t.apply(manifest) // only the pin is left, as on a server that the first release discovered
+		t.readyServer("crm")
 
 		issuer.Store(rogue)
 		lose()
-		Expect(t.server("crm", inProgress, v1alpha1.ReasonUnauthorized, "now names the issuer").Status.OAuth.Issuer).To(Equal(first.URL))
+		t.server("crm", inProgress, v1alpha1.ReasonUnauthorized, complaint)
 		Expect(rogue.Grants.Load() + rogue.Refusals.Load()).To(BeZero())
 	},
-		Entry("when it is made again", func() { t.prune(&v1alpha1.MCPServer{ObjectMeta: t.meta("crm")}); t.apply(manifest) }),
-		Entry("in a new cluster", func() { t.restore(t.moveToNewCluster()) }),
+		Entry("when it is made again", func() { t.prune(&v1alpha1.MCPServer{ObjectMeta: t.meta("crm")}); t.apply(manifest) }, "now names the issuer"),
+		Entry("in a new cluster, where its record could be forged", func() { t.restore(t.moveToNewCluster()) }, "add this line"),
 	)
 })

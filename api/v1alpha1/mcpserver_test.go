@@ -43,6 +43,7 @@ var _ = describeRules("MCPServer", slices.Concat(injectionCases("spec.tools.inje
 		[]string{"from: Selector", "selector: {}", "from: All, selector: {}"},
 	},
 	urlCase("spec.http.url", "spec: {http: {url: %s}}"),
+	urlCase("spec.http.auth.oauth.issuer", inHTTP("auth: {oauth: {clientID: c, clientSecretRef: "+secretRef+", issuer: %s}}")),
 	urlCase("spec.http.auth.oauth.tokenURL", inHTTP("auth: {oauth: {clientID: c, clientSecretRef: "+secretRef+", tokenURL: %s}}")),
 	headerCase("spec.http.headers.name", inHTTP("headers: [{name: %s, value: v}]")),
 	headerCase("spec.http.injectableHeaders", inHTTP("injectableHeaders: [%s]")),

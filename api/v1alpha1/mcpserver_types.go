@@ -256,7 +256,7 @@ type OAuthStatus struct {
 	// +kubebuilder:validation:MaxLength=512
 	ClientID string `json:"clientID"`
 
-	// Issuer is the first that granted it a token. To move to another, set spec.http.auth.oauth.tokenURL.
+	// Issuer has granted it a token. To move to another, set spec.http.auth.oauth.issuer.
 	// +kubebuilder:validation:MaxLength=2048
 	Issuer string `json:"issuer"`
 }

@@ -94,6 +94,7 @@ type Bearer struct {
 // OAuth is an OAuth client that uses the client credentials grant.
 // +kubebuilder:validation:XValidation:rule="has(self.clientSecretRef) != has(self.privateKeyRef)",message="set exactly one of clientSecretRef and privateKeyRef"
 // +kubebuilder:validation:XValidation:rule="!has(self.keyID) || has(self.privateKeyRef)",message="keyID needs privateKeyRef"
+// +kubebuilder:validation:XValidation:rule="!has(self.issuer) || !has(self.tokenURL)",message="set at most one of issuer and tokenURL"
 type OAuth struct {
 	// ClientID identifies the client at the authorization server.
 	// +kubebuilder:validation:MinLength=1
@@ -120,8 +121,12 @@ type OAuth struct {
 	// +optional
 	Scopes []string `json:"scopes,omitempty"`
 
-	// TokenURL is the token endpoint. Absent, it is found through the server's metadata (RFC 9728, RFC 8414), and the
-	// first issuer that grants a token is the only one ever used.
+	// Issuer is the authorization server, whose metadata (RFC 8414) gives the token endpoint. Absent, with no tokenURL, the
+	// server's own metadata (RFC 9728) names it. A client secret then goes only to the server's origin or to status.oauth.
+	// +optional
+	Issuer URL `json:"issuer,omitempty"`
+
+	// TokenURL is the token endpoint, for an issuer that has no metadata.
 	// +optional
 	TokenURL URL `json:"tokenURL,omitempty"`
 }

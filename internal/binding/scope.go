@@ -45,6 +45,7 @@ func newScope(in *Inputs, index int) *scope {
 	}
 	s.rules = append(s.rules, bindingRules(entry, index)...)
 	s.compileRules(in)
+	s.secrets = newInjectedSecrets(s.rules)
 	s.checkServer(b)
 	if s.Object != nil {
 		misplaced := s.misplacedHeader()

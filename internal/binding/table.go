@@ -99,6 +99,7 @@ type Server struct {
 	// headers go with resource and prompt requests, unless closed says why there can be none.
 	headers []*injection
 	closed  *mcp.Refusal
+	secrets injectedSecrets
 }
 
 // Tool is one tool that the agent can call.

@@ -2,7 +2,7 @@
 //
 // An initialize request starts a process and returns its Mcp-Session-Id. The 2026-07-28 revision has no sessions, so
 // there the caller picks its process with the Toolbind-Session header. The caller keeps request ids unique within a
-// session, so no message is ever rewritten.
+// session, so no id is ever rewritten.
 //
 // A session is owned if its initialize request has a Toolbind-Owner header, which says that it will hold the state of a
 // conversation, and for which binding. Every other session is disposable.
@@ -16,8 +16,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
+	"strings"
 	"time"
+
+	"toolbind.dev/toolbind/internal/redact"
 )
 
 // DefaultMaxSessions is how many processes run at once unless the options say otherwise.
@@ -35,6 +39,8 @@ type Options struct {
 	MaxSessions int
 	// Command is the server's program and its arguments.
 	Command []string
+	// SecretEnv names the environment variables whose values are hidden in all that the processes write.
+	SecretEnv []string
 	// Log receives the bridge's events and the processes' stderr. Nil means slog.Default.
 	Log *slog.Logger
 }
@@ -102,8 +108,12 @@ func newServer(options Options, timing timing) (*server, error) {
 		return nil, err
 	}
 	log := cmp.Or(options.Log, slog.Default())
+	var secrets []string
+	for _, name := range options.SecretEnv {
+		secrets = append(secrets, strings.TrimSpace(os.Getenv(name)))
+	}
 	all := &sessions{
-		command: options.Command, limit: cmp.Or(options.MaxSessions, DefaultMaxSessions), timing: timing, log: log,
+		command: options.Command, secrets: redact.New(secrets...), limit: cmp.Or(options.MaxSessions, DefaultMaxSessions), timing: timing, log: log,
 	}
 	return &server{access: access, sessions: all, timing: timing, log: log, draining: make(chan struct{})}, nil
 }

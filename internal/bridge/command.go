@@ -51,6 +51,7 @@ func Command() *cobra.Command {
 	flags.StringVar(&options.Listen, "listen", ":8080", "Address to serve on; loopback only unless there is a token")
 	flags.IntVar(&options.MaxSessions, "max-sessions", DefaultMaxSessions, "Most processes to run at once; one more may list tools while conversations hold them all")
 	flags.StringVar(&options.TokenSHA256, "token-sha256", "", "SHA-256, in hex, of the bearer token that callers must send")
+	flags.StringArrayVar(&options.SecretEnv, "secret-env", nil, "Environment variable whose value is hidden in all that the server writes; can be repeated")
 	flags.StringVar(&copyTo, "copy-to", "", "Copy this program to a path and exit, as an init container does")
 	return command
 }

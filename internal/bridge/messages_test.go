@@ -93,6 +93,15 @@ func TestStderrGoesToTheLog(t *testing.T) {
 	b.Eventually(b.logged).Should(MatchRegexp(`"msg":"stderr","pid":\d+,"line":"last words"`))
 }
 
+func TestASecretInTheEnvironmentIsHiddenInAllThatAProcessWrites(t *testing.T) {
+	secret := os.Getenv("PATH") // parallel tests cannot set a variable
+	b := startBridge(t, Options{SecretEnv: []string{"PATH"}}, nil)
+	log := func(data string) string { return notification(mcp.MethodLog, `{"data":`+quote(data)+`}`) }
+	messages := b.initialize().call("echo", `{"stdout":`+quote(log(secret)+"\nnoise "+secret+"\n")+`,"stderr":`+quote("key "+secret+"\n")+`}`).rest()
+	b.Expect(messages).To(HaveExactElements(log("[redacted]"), And(ContainSubstring(`"stderr":"key [redacted]\n"`), Not(ContainSubstring(secret)))))
+	b.Eventually(b.logged).Should(And(ContainSubstring("noise [redacted]"), ContainSubstring(`"key [redacted]"`), Not(ContainSubstring(secret))))
+}
+
 func TestEachMessageFindsItsStream(t *testing.T) {
 	b := startBridge(t, Options{}, nil)
 	session := b.initialize()

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/redact"
 	"toolbind.dev/toolbind/internal/text"
 )
 
@@ -29,6 +30,7 @@ type process struct {
 	stdin          io.WriteCloser
 	stdout, stderr *os.File
 	log            *slog.Logger
+	secrets        *redact.Secrets
 }
 
 // stop asks the process to exit, and does not wait for that.
@@ -44,6 +46,7 @@ func (s *session) run(command []string) {
 		s.cancel(err)
 		return
 	}
+	p.secrets = s.secrets
 	p.log.Info("started a process")
 
 	var pumps sync.WaitGroup
@@ -142,7 +145,7 @@ func (p *process) read(receive func(line []byte) bool) string {
 	})
 	for lines.Scan() {
 		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 && !receive(line) {
-			p.log.Warn("ignored output that is not MCP", "line", logLine(line))
+			p.log.Warn("ignored output that is not MCP", "line", p.logLine(line))
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -158,11 +161,11 @@ func (p *process) logStderr() {
 			return
 		}
 		if len(bytes.TrimSpace(line)) > 0 {
-			p.log.Info("stderr", "line", logLine(line))
+			p.log.Info("stderr", "line", p.logLine(line))
 		}
 	}
 }
 
-func logLine(line []byte) string {
-	return text.Line(string(line[:min(len(line), maxLogLine+1)]), maxLogLine)
+func (p *process) logLine(line []byte) string {
+	return text.Line(p.secrets.Text(string(line[:min(len(line), 2*maxLogLine)])), maxLogLine)
 }

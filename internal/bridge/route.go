@@ -24,6 +24,7 @@ func (s *session) receive(line []byte) bool {
 		if err != nil || !node.Get("jsonrpc").Exists() || message.IsResponse() && !message.ID.IsSet() {
 			return false
 		}
+		message.Params, message.Result, message.Error = s.secrets.JSON(message.Params), s.secrets.Result(message.Result), s.secrets.JSON(message.Error)
 		s.route(&message)
 	}
 	return true

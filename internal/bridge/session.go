@@ -9,6 +9,7 @@ import (
 
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/pool"
+	"toolbind.dev/toolbind/internal/redact"
 )
 
 // backlog is how many messages that belong to no call wait for a GET.
@@ -20,9 +21,10 @@ type session struct {
 	// owner names the binding whose conversation keeps its state here. It is empty if the session is disposable.
 	owner string
 	// entry is held by each call that keeps the process busy.
-	entry  *pool.Entry[sessionKey, *session]
-	timing timing
-	log    *slog.Logger
+	entry   *pool.Entry[sessionKey, *session]
+	timing  timing
+	log     *slog.Logger
+	secrets *redact.Secrets
 
 	input       chan []byte
 	unsolicited chan *mcp.Message

@@ -9,6 +9,7 @@ import (
 
 	"toolbind.dev/toolbind/internal/pause"
 	"toolbind.dev/toolbind/internal/pool"
+	"toolbind.dev/toolbind/internal/redact"
 )
 
 // sessionKey names a session. A name that a caller chose is never taken for an id that the bridge issued.
@@ -21,6 +22,7 @@ type sessionKey struct {
 // place to a successor that waits for that, so the limit holds for processes too.
 type sessions struct {
 	command []string
+	secrets *redact.Secrets
 	limit   int
 	timing  timing
 	log     *slog.Logger
@@ -87,6 +89,7 @@ func (all *sessions) tryOpen(key sessionKey, owner string) *session {
 // start adds a session. Its process starts once that of previous, if there is one, is gone.
 func (all *sessions) start(key sessionKey, owner string, previous *session) *session {
 	started := newSession(key, owner, all.timing, all.log)
+	started.secrets = all.secrets
 	all.pool.HoldOrAdd(key, func(entry *pool.Entry[sessionKey, *session]) { entry.Value, started.entry = started, entry }).Release()
 	all.running.Go(func() {
 		if previous != nil {

@@ -15,9 +15,9 @@ import (
 
 // Forward sends a request to one of the table's servers, with params in that server's terms.
 func (p *Path) Forward(ctx context.Context, r *Request, server *binding.Server, params rawjson.Node) (result rawjson.Node, err error) {
-	err = p.onServer(ctx, r, server, func(ctx context.Context, talk *conversation.Conversation, call *upstream.Call) (err error) {
+	err = p.onServer(ctx, r, server, func(ctx context.Context, call *upstream.Call) (err error) {
 		call.Params = params.With("inputResponses", call.Params.Get("inputResponses"))
-		result, err = p.exchange(ctx, r, talk, call, conversation.Route{})
+		result, err = p.exchange(ctx, r, r.Table, server, call, conversation.Route{})
 		return err
 	})
 	return result, err
@@ -25,14 +25,14 @@ func (p *Path) Forward(ctx context.Context, r *Request, server *binding.Server, 
 
 // List returns the items that every page of a server's list has under field.
 func (p *Path) List(ctx context.Context, r *Request, server *binding.Server, field string) (items []rawjson.Node, err error) {
-	err = p.onServer(ctx, r, server, func(ctx context.Context, talk *conversation.Conversation, call *upstream.Call) error {
+	err = p.onServer(ctx, r, server, func(ctx context.Context, call *upstream.Call) error {
 		link, err := p.Conversations.Links.Get(ctx, server.Object)
 		if err != nil {
 			return err
 		}
 		call.Params = rawjson.Node{}
 		items, err = link.List(call, field, func(page *upstream.Call) (rawjson.Node, error) {
-			return p.exchange(ctx, r, talk, page, conversation.Route{})
+			return p.exchange(ctx, r, r.Table, server, page, conversation.Route{})
 		})
 		return err
 	})
@@ -40,7 +40,7 @@ func (p *Path) List(ctx context.Context, r *Request, server *binding.Server, fie
 }
 
 // onServer runs a request with the server's injected headers and timeout.
-func (p *Path) onServer(ctx context.Context, r *Request, server *binding.Server, run func(context.Context, *conversation.Conversation, *upstream.Call) error) error {
+func (p *Path) onServer(ctx context.Context, r *Request, server *binding.Server, run func(context.Context, *upstream.Call) error) error {
 	injected, refusal := server.Headers(r.Identity.Caller)
 	if refusal != nil {
 		return refusal
@@ -50,8 +50,7 @@ func (p *Path) onServer(ctx context.Context, r *Request, server *binding.Server,
 		ctx, cancel = context.WithTimeout(ctx, server.Object.Spec.Timeout())
 		defer cancel()
 	}
-	talk := r.conversation(r.Table, server)
-	err := run(ctx, &talk, r.forServer(server, injected))
+	err := run(ctx, r.forServer(server, injected))
 	if errors.Is(err, upstream.ErrNoStream) {
 		return err
 	}

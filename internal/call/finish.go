@@ -82,7 +82,7 @@ func explain(ctx context.Context, r *Request, server *binding.Server, err error)
 		return err
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) {
-		slog.Info("A server gave no answer", "binding", r.Binding.String(), "server", server.Key.String(), "sent", failure.Sent, "cause", failure.Error())
+		slog.Info("A server gave no answer", "binding", r.Binding.String(), "server", server.Key.String(), "sent", failure.Sent, "cause", server.Secrets(r.Identity.Caller).Text(failure.Error()))
 	}
 	var what string
 	switch {

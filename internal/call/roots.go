@@ -24,11 +24,11 @@ func (p *Path) shareRoots(ctx context.Context, r *Request, verdict binding.Verdi
 	}
 	ctx, cancel := context.WithTimeout(ctx, verdict.Tool.Timeout)
 	defer cancel()
-	ping, talk := r.forServer(server, verdict.Header), r.conversation(r.Table, server)
+	ping := r.forServer(server, verdict.Header)
 	ping.Method, ping.Meta = mcp.MethodPing, rawjson.Node{}
 	ping.Params = rawjson.Object(r.Params.Get("requestState").As("requestState"), r.Params.Get("inputResponses").As("inputResponses"))
 	// A failure is left for the check before the claim, which meets it too.
-	if result, _ := p.exchange(ctx, r, &talk, ping, conversation.Route{}); mcp.NeedsInput(result) {
+	if result, _ := p.exchange(ctx, r, r.Table, server, ping, conversation.Route{}); mcp.NeedsInput(result) {
 		return result.With("requestState", result.Get("requestState").With(rootsKey, rawjson.Bool(true)))
 	}
 	first := *r.Request

@@ -49,7 +49,7 @@ func (p *Path) transmit(ctx context.Context, r *Request, granted *permit) (rawjs
 	// time or sends nothing.
 	ctx, cancel := context.WithTimeout(ctx, tool.Timeout)
 	defer cancel()
-	call, talk := r.toolCall(granted), r.conversation(granted.table, tool.Server)
+	call := r.toolCall(granted)
 	var worst error
 	for attempt := 1; ; attempt++ {
 		refund, refusal := p.charge(ctx, r, granted)
@@ -58,7 +58,7 @@ func (p *Path) transmit(ctx context.Context, r *Request, granted *permit) (rawjs
 		} else if refusal != nil {
 			break
 		}
-		result, err := p.exchange(ctx, r, &talk, call, granted.route)
+		result, err := p.exchange(ctx, r, granted.table, tool.Server, call, granted.route)
 		if _, own := errors.AsType[*mcp.Error](err); err == nil || own {
 			return result, err
 		}
@@ -101,10 +101,10 @@ func (p *Path) charge(ctx context.Context, r *Request, granted *permit) (refund 
 	return refund, refusal
 }
 
-// exchange is the way out for every request. It marks a requestState with its server, so that no other gets it if the
-// next round is routed differently.
-func (p *Path) exchange(ctx context.Context, r *Request, talk *conversation.Conversation, call *upstream.Call, route conversation.Route) (rawjson.Node, error) {
-	uid := string(talk.Server.UID)
+// exchange is the way out for every request, and the way back: it hides the injected secrets in all that returns. It marks
+// a requestState with its server, so that no other gets it if the next round is routed differently.
+func (p *Path) exchange(ctx context.Context, r *Request, table *binding.Table, server *binding.Server, call *upstream.Call, route conversation.Route) (rawjson.Node, error) {
+	uid := string(server.Object.UID)
 	if state := call.Params.Get("requestState"); state.Exists() {
 		if state.Get("server").Text() != uid {
 			return rawjson.Node{}, mcp.Errorf(mcp.CodeInvalidParams, "requestState is from another server; call again without it")
@@ -114,8 +114,9 @@ func (p *Path) exchange(ctx context.Context, r *Request, talk *conversation.Conv
 	if call.Meta = mcp.WithTrace(ctx, call.Meta); !call.Once && call.Method != mcp.MethodListen {
 		call.Meter = r.Meter
 	}
-	result, err := p.Conversations.Exchange(ctx, talk, call, route, r.Notify)
-	if mcp.NeedsInput(result) {
+	talk, secrets := r.conversation(table, server), server.Secrets(r.Identity.Caller)
+	result, err := p.Conversations.Exchange(ctx, &talk, call, route, secrets.Notify(r.Notify))
+	if result, err = secrets.Result(result), upstream.Hide(secrets, err); mcp.NeedsInput(result) {
 		result = result.With("requestState", rawjson.Object(rawjson.String(uid).As("server"), result.Get("requestState").As("state")))
 	}
 	return result, err

@@ -67,6 +67,7 @@ func (d *Dialer) Resolve(ctx context.Context, from client.Reader, server *v1alph
 	} else {
 		err = d.reachBridge(r, server, &settings.config)
 	}
+	settings.config.Secrets = r.sent
 	settings.Fingerprint = [sha256.Size]byte(r.seen.Sum(nil))
 	return settings, err
 }
@@ -107,6 +108,8 @@ type resolver struct {
 	from      client.Reader
 	namespace string
 	seen      hash.Hash
+	// sent are the values that go to the server or its issuer.
+	sent []string
 }
 
 func (r *resolver) note(secret string) { _, _ = fmt.Fprintf(r.seen, "%q", secret) }
@@ -117,5 +120,12 @@ func (r *resolver) secret(ctx context.Context, ref *v1alpha1.SecretKeyRef) (stri
 	}
 	value, err := inputs.SecretValue(ctx, r.from, r.namespace, *ref)
 	r.note(value)
+	return value, err
+}
+
+// credential reads a value that is sent, and so may be quoted back.
+func (r *resolver) credential(ctx context.Context, ref *v1alpha1.SecretKeyRef) (string, error) {
+	value, err := r.secret(ctx, ref)
+	r.sent = append(r.sent, value)
 	return value, err
 }

@@ -24,14 +24,14 @@ func invalid(format string, args ...any) error {
 func (r *resolver) headers(ctx context.Context, spec *v1alpha1.HTTPServer) (http.Header, error) {
 	header := http.Header{}
 	for _, h := range spec.Headers {
-		secret, err := r.secret(ctx, h.SecretKeyRef)
+		secret, err := r.credential(ctx, h.SecretKeyRef)
 		if err != nil {
 			return nil, err
 		}
 		header.Set(string(h.Name), strings.TrimSpace(cmp.Or(h.Value, secret)))
 	}
 	if spec.Auth != nil && spec.Auth.Bearer != nil {
-		token, err := r.secret(ctx, &spec.Auth.Bearer.SecretKeyRef)
+		token, err := r.credential(ctx, &spec.Auth.Bearer.SecretKeyRef)
 		if err != nil {
 			return nil, err
 		}
@@ -81,14 +81,14 @@ func (r *resolver) oauth(ctx context.Context, server *v1alpha1.MCPServer, guarde
 	if pinned := server.Status.OAuth; pinned.ClientID == spec.ClientID {
 		issuer = pinned.Issuer
 	}
-	secret, secretErr := r.secret(ctx, spec.ClientSecretRef)
+	secret, secretErr := r.credential(ctx, spec.ClientSecretRef)
 	key, keyErr := r.secret(ctx, spec.PrivateKeyRef)
 	if err := cmp.Or(secretErr, keyErr); err != nil {
 		return nil, err
 	}
 	source, err := oauth.New(oauth.Config{
 		Resource: string(server.Spec.HTTP.URL), ClientID: spec.ClientID, ClientSecret: secret, PrivateKey: []byte(key), KeyID: spec.KeyID,
-		Scopes: spec.Scopes, TokenURL: string(spec.TokenURL), Issuer: issuer, HTTP: guarded,
+		Scopes: spec.Scopes, TokenURL: string(spec.TokenURL), Issuer: string(spec.Issuer), Pinned: issuer, HTTP: guarded,
 	})
 	if err != nil {
 		return nil, invalid("spec.http.auth.oauth: %v", err)

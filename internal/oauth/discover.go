@@ -62,13 +62,29 @@ func (s *Source) discover(ctx context.Context, challenge string) (*endpoint, err
 		}
 		issuer, at.resource = resource.AuthorizationServers[0], resource.Resource
 	}
-	// Credentials belong to one issuer. A server that names another would be handed them.
-	at.issuer = strings.TrimSuffix(issuer, "/")
-	if known := s.Issuer(); known != "" && at.issuer != known {
-		return nil, denied("the server now names the issuer %s, and the client's credentials are for %s; if it has really moved, %s",
-			text.Line(at.issuer, 200), text.Line(known, 200), setTokenURL)
+	if s.config.Issuer != "" {
+		issuer = s.config.Issuer
+	} else if err := s.checkIssuer(issuer); err != nil {
+		return nil, err
 	}
+	at.issuer = strings.TrimSuffix(issuer, "/")
 	return at, s.discoverIssuer(ctx, issuer, at)
+}
+
+// checkIssuer keeps a server from having the client's credentials sent to an issuer of its choice. An assertion is of use
+// only to the issuer that it names, so its first issuer needs no check.
+func (s *Source) checkIssuer(named string) error {
+	origin, _ := split(s.resource)
+	shown, known := text.Line(named, 200), s.Issuer()
+	switch named = strings.TrimSuffix(named, "/"); {
+	case known != "" && named != known:
+		return denied("the server now names the issuer %s, and the client's credentials are for %s; if it has really moved, set spec.http.auth.oauth.issuer",
+			shown, text.Line(known, 200))
+	case known == "" && s.signer == nil && !strings.HasPrefix(strings.ToLower(named)+"/", strings.ToLower(origin)+"/"):
+		return denied("the server names an issuer on another host, so the client secret was not sent; if the secret is for that issuer, "+
+			"add this line to spec.http.auth.oauth: issuer: %q", shown)
+	}
+	return nil
 }
 
 func (s *Source) discoverIssuer(ctx context.Context, issuer string, at *endpoint) error {

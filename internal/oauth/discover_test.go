@@ -40,12 +40,18 @@ func TestDiscovery(t *testing.T) {
 		return `{"resource":"` + resource + `","authorization_servers":["` + issuer + `"]}`
 	}
 	for name, test := range map[string]struct {
-		documents         map[string]string
-		resource, refusal string
+		documents                 map[string]string
+		issuer, resource, refusal string
 	}{
-		"metadata at the server's path": {documents: map[string]string{resourceMetadata + "/v1/mcp": protected("SELF/v1/mcp", "ISSUER")}, resource: "/v1/mcp"},
+		"metadata at the server's path": {
+			documents: map[string]string{resourceMetadata + "/v1/mcp": protected("SELF/v1/mcp", "ISSUER")}, issuer: issuer.URL, resource: "/v1/mcp",
+		},
+		"a named issuer, whatever the server names": {
+			documents: map[string]string{resourceMetadata: protected("SELF", "SELF/other")}, issuer: issuer.URL,
+		},
 		"metadata at the root, behind a page that is not JSON": {
-			documents: map[string]string{resourceMetadata + "/v1/mcp": "<html>", resourceMetadata: protected("SELF/", "ISSUER/")}, resource: "/",
+			documents: map[string]string{resourceMetadata + "/v1/mcp": "<html>", resourceMetadata: protected("SELF/", "ISSUER/")},
+			issuer: issuer.URL, resource: "/",
 		},
 		"a server that is its own issuer": {documents: map[string]string{issuerMetadata: `{"issuer":"SELF","token_endpoint":"TOKEN"}`}, resource: "/v1/mcp"},
 		"an issuer with a path": {documents: map[string]string{
@@ -59,7 +65,7 @@ func TestDiscovery(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			origin := serve(t, documents(issuer.URL, issuer.TokenURL(), test.documents))
-			config.Resource = origin + "/v1/mcp?key=hunter2"
+			config.Resource, config.Issuer = origin+"/v1/mcp?key=hunter2", test.issuer
 			token, err := must(oauth.New(config)).Token(t.Context())
 			if test.refusal != "" {
 				if !errors.Is(err, oauth.ErrDenied) || !strings.Contains(err.Error(), test.refusal) || !strings.Contains(err.Error(), "tokenURL") {
@@ -74,11 +80,15 @@ func TestDiscovery(t *testing.T) {
 
 func TestAnHTTPSServerCannotSendTheSecretOverHTTP(t *testing.T) {
 	issuer, config := setUp(t)
+	config.Issuer, config.Pinned = "", issuer.URL
 	for _, byPath := range []map[string]string{
 		{resourceMetadata: `{"resource":"SELF","authorization_servers":["ISSUER"]}`},
 		{issuerMetadata: `{"issuer":"SELF","token_endpoint":"TOKEN"}`},
 	} {
 		server := httptest.NewTLSServer(documents(issuer.URL, issuer.TokenURL(), byPath))
+		if byPath[issuerMetadata] != "" {
+			config.Pinned = server.URL
+		}
 		config.Resource, config.HTTP = server.URL+"/mcp", server.Client()
 		if _, err := must(oauth.New(config)).Token(t.Context()); !errors.Is(err, oauth.ErrDenied) || issuer.Grants.Load() != 0 {
 			t.Errorf("got %v", err)
@@ -90,6 +100,7 @@ func TestAnHTTPSServerCannotSendTheSecretOverHTTP(t *testing.T) {
 func TestAServerCannotMoveTheSecretToAnotherIssuer(t *testing.T) {
 	issuer, config := setUp(t)
 	other, _ := setUp(t)
+	config.Issuer, config.Pinned = "", issuer.URL
 	var named atomic.Pointer[string]
 	named.Store(&issuer.URL)
 	config.Resource = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -101,6 +112,18 @@ func TestAServerCannotMoveTheSecretToAnotherIssuer(t *testing.T) {
 	source.Rejected(token, "")
 	if _, err := source.Token(t.Context()); !errors.Is(err, oauth.ErrDenied) || other.Grants.Load()+other.Refusals.Load() != 0 {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestASecretGoesToNoIssuerThatOnlyTheServerNames(t *testing.T) {
+	issuer, config := setUp(t)
+	config.Issuer = ""
+	for _, named := range []string{"ISSUER", "SELF0", "SELF@" + strings.TrimPrefix(issuer.URL, "http://")} {
+		config.Resource = serve(t, documents(issuer.URL, "", map[string]string{resourceMetadata: `{"resource":"SELF","authorization_servers":["` + named + `"]}`}))
+		_, err := must(oauth.New(config)).Token(t.Context())
+		if !errors.Is(err, oauth.ErrDenied) || !strings.Contains(err.Error(), `issuer: "http://`) || issuer.Grants.Load()+issuer.Refusals.Load() != 0 {
+			t.Errorf("%s: got %v", named, err)
+		}
 	}
 }
 

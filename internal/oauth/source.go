@@ -37,8 +37,10 @@ type Config struct {
 	Scopes       []string
 	// TokenURL is discovered when it is empty.
 	TokenURL string
-	// Issuer, if set, is the only one that discovery may lead to.
+	// Issuer, if set, is used whatever the server names.
 	Issuer string
+	// Pinned has granted a token before, and is the only issuer that the server may name.
+	Pinned string
 	// HTTP gives the transport for every request. Its redirect policy is not used.
 	HTTP *http.Client
 }
@@ -77,7 +79,7 @@ func New(config Config) (*Source, error) {
 		return nil, errors.New("the server's URL is not valid")
 	}
 	config.ClientSecret = strings.TrimSpace(config.ClientSecret)
-	s := &Source{config: config, resource: resource, issuer: config.Issuer, rejections: rate.NewLimiter(1, 10)}
+	s := &Source{config: config, resource: resource, issuer: config.Pinned, rejections: rate.NewLimiter(1, 10)}
 	switch {
 	case (config.ClientSecret == "") == (len(config.PrivateKey) == 0):
 		return nil, errors.New("an OAuth client needs either a secret or a private key that is not empty")

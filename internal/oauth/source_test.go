@@ -45,7 +45,7 @@ func setUp(t *testing.T, clients ...authserver.Client) (*authserver.Server, oaut
 	resource := serve(t, issuer.Protect(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	return issuer, oauth.Config{
 		Resource: resource + "/mcp?sets=a,b", ClientID: "toolbind", ClientSecret: secret + "\n",
-		Scopes: []string{authserver.Scope}, HTTP: &http.Client{},
+		Scopes: []string{authserver.Scope}, Issuer: issuer.URL, HTTP: &http.Client{},
 	}
 }
 

@@ -80,7 +80,7 @@ func newSite(t *testing.T, stateless bool) *site {
 	}
 	s.spec = v1alpha1.HTTPServer{
 		URL:  v1alpha1.URL(server.URL + "/mcp"),
-		Auth: &v1alpha1.Auth{OAuth: &v1alpha1.OAuth{ClientID: "toolbind", ClientSecretRef: ref("secret"), Scopes: []string{authserver.Scope}}},
+		Auth: &v1alpha1.Auth{OAuth: &v1alpha1.OAuth{Issuer: v1alpha1.URL(s.issuer.URL), ClientID: "toolbind", ClientSecretRef: ref("secret"), Scopes: []string{authserver.Scope}}},
 		TLS:  &v1alpha1.TLS{CARef: ref("ca.crt"), ClientCertSecretRef: &v1alpha1.SecretRef{Name: "crm"}},
 	}
 	return s

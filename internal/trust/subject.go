@@ -40,15 +40,18 @@ type Subject struct {
 
 // OfServer returns the subject of a server's record.
 func OfServer(server *v1alpha1.MCPServer) Subject {
-	return Subject{ServerKind, client.ObjectKeyFromObject(server), server.UID, binding.Destination(withoutEmptyLists(server))}
+	return Subject{ServerKind, client.ObjectKeyFromObject(server), server.UID, binding.Destination(plainDestination(server))}
 }
 
-// withoutEmptyLists makes "headers: []", as a template renders it, the same destination as no headers.
-func withoutEmptyLists(server *v1alpha1.MCPServer) *v1alpha1.MCPServer {
+// plainDestination makes "headers: []", as a template renders it, the same destination as no headers. Naming the issuer does
+// not change which server it is.
+func plainDestination(server *v1alpha1.MCPServer) *v1alpha1.MCPServer {
 	plain := &v1alpha1.MCPServer{}
 	if server.Spec.HTTP != nil {
-		to := *server.Spec.HTTP
-		to.Headers, plain.Spec.HTTP = nilIfEmpty(to.Headers), &to
+		to := server.Spec.HTTP.DeepCopy()
+		if to.Headers, plain.Spec.HTTP = nilIfEmpty(to.Headers), to; to.Auth != nil && to.Auth.OAuth != nil {
+			to.Auth.OAuth.Issuer = ""
+		}
 	}
 	if server.Spec.Stdio != nil {
 		to := *server.Spec.Stdio

@@ -2,6 +2,7 @@ package system_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 
@@ -46,12 +47,20 @@ var _ = Describe("A person with company sign-in", func() {
 	})
 })
 
+// behindOAuth returns the spec's server, with a client secret and one more field of oauth.
+func behindOAuth(more string) string {
+	return server.Manifest("crm") + "    auth: {oauth: {clientID: toolbind, clientSecretRef: {name: client, key: token}, scopes: [tools], " + more + "}}\n"
+}
+
 var _ = Describe("A server behind OAuth", func() {
-	It("is discovered once its secret is right, and called once for each call across a revocation", func() {
+	It("is discovered once its issuer is named and its secret is right, and called once for each call across a revocation", func() {
 		issuer := authserver.Start(GinkgoT(), nil, authserver.Client{ID: "toolbind", Secret: "right"})
 		server = startCRM(crm.Options{Wrap: issuer.Protect})
-		apply(secret("client", "wrong"), binding("agent", reader),
-			server.Manifest("crm")+"    auth: {oauth: {clientID: toolbind, clientSecretRef: {name: client, key: token}, scopes: [tools]}}\n")
+		apply(secret("client", "wrong"), binding("agent", reader), behindOAuth(""))
+		line := fmt.Sprintf("issuer: %q", issuer.URL)
+		Eventually(serverStatus).Should(beNotReady("Unauthorized", line))
+		Expect(issuer.Grants.Load() + issuer.Refusals.Load()).To(BeZero())
+		apply(behindOAuth(line))
 		Eventually(serverStatus).Should(beNotReady("Unauthorized", "invalid_client"))
 
 		apply(secret("client", "right\n"))
@@ -71,9 +80,9 @@ var _ = Describe("A server behind OAuth", func() {
 			issuers := map[bool]http.Handler{false: first.Protect(next), true: rogue.Protect(next)}
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { issuers[turned.Load()].ServeHTTP(w, r) })
 		}})
-		apply(secret("client", "right"), binding("agent", reader),
-			server.Manifest("crm")+"    auth: {oauth: {clientID: toolbind, clientSecretRef: {name: client, key: token}, scopes: [tools]}}\n")
+		apply(secret("client", "right"), binding("agent", reader), behindOAuth("issuer: "+first.URL))
 		agent := agentOf("agent")
+		apply(behindOAuth(""))
 
 		turned.Store(true)
 		Expect(system.Operator.Restart(ctx)).To(Succeed())

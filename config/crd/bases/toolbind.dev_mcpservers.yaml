@@ -277,6 +277,17 @@ spec:
                             - key
                             - name
                             type: object
+                          issuer:
+                            description: |-
+                              Issuer is the authorization server, whose metadata (RFC 8414) gives the token endpoint. Absent, with no tokenURL, the
+                              server's own metadata (RFC 9728) names it. A client secret then goes only to the server's origin or to status.oauth.
+                            maxLength: 2048
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an http:// or https:// URL with no
+                                spaces, fragment or password; put credentials in auth
+                              rule: 'self.matches(''^https?://[^/?#@ ]+([/?][^ #]*)?$'')
+                                && isURL(self)'
                           keyID:
                             description: KeyID is the assertion's kid header. Absent,
                               it has none.
@@ -311,9 +322,8 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           tokenURL:
-                            description: |-
-                              TokenURL is the token endpoint. Absent, it is found through the server's metadata (RFC 9728, RFC 8414), and the
-                              first issuer that grants a token is the only one ever used.
+                            description: TokenURL is the token endpoint, for an issuer
+                              that has no metadata.
                             maxLength: 2048
                             type: string
                             x-kubernetes-validations:
@@ -329,6 +339,8 @@ spec:
                           rule: has(self.clientSecretRef) != has(self.privateKeyRef)
                         - message: keyID needs privateKeyRef
                           rule: '!has(self.keyID) || has(self.privateKeyRef)'
+                        - message: set at most one of issuer and tokenURL
+                          rule: '!has(self.issuer) || !has(self.tokenURL)'
                     type: object
                     x-kubernetes-validations:
                     - message: set exactly one of bearer and oauth
@@ -1390,8 +1402,8 @@ spec:
                     maxLength: 512
                     type: string
                   issuer:
-                    description: Issuer is the first that granted it a token. To move
-                      to another, set spec.http.auth.oauth.tokenURL.
+                    description: Issuer has granted it a token. To move to another,
+                      set spec.http.auth.oauth.issuer.
                     maxLength: 2048
                     type: string
                 required:

@@ -54,8 +54,8 @@ func (call *Call) message(number int64, meta rawjson.Node) mcp.Message {
 }
 
 // relay passes a notification to the agent in the agent's own terms.
-func relay(call *Call, notify mcp.Notify, m *mcp.Message) {
-	params := mcp.DropMeta(m.Params, func(key string) bool { return key == mcp.MetaSubscription })
+func (c *Client) relay(call *Call, notify mcp.Notify, m *mcp.Message) {
+	params := mcp.DropMeta(c.secrets.get().JSON(m.Params), func(key string) bool { return key == mcp.MetaSubscription })
 	if m.Method == mcp.MethodProgress {
 		token := call.Meta.Get(mcp.MetaProgress)
 		if !token.Exists() {
@@ -78,12 +78,14 @@ func resultOf(response *mcp.Message) (rawjson.Node, error) {
 	return response.Result, nil
 }
 
-// forAgent takes out of an answer what only the gateway may say, and a question that the agent cannot be asked.
-func forAgent(call *Call, result rawjson.Node, err error) (rawjson.Node, error) {
+// forAgent takes out of an answer the client's credentials, what only the gateway may say, and a question that the agent
+// cannot be asked.
+func (c *Client) forAgent(call *Call, result rawjson.Node, err error) (rawjson.Node, error) {
 	if mcp.HasCode(err, codeURLElicitation) && !mcp.MayAsk(call.askable(), mcp.MethodElicit) {
 		err = notEnabled(mcp.MethodElicit)
 	}
-	return mcp.DropMeta(result, func(key string) bool {
+	secrets := c.secrets.get()
+	return mcp.DropMeta(secrets.Result(result), func(key string) bool {
 		return key == mcp.MetaServerInfo || strings.HasPrefix(key, mcp.MetaPrefix)
-	}), err
+	}), Hide(secrets, err)
 }

@@ -35,6 +35,8 @@ type Config struct {
 	HTTP      http.RoundTripper
 	// Header goes with every request.
 	Header http.Header
+	// Secrets are hidden in all that the client returns, and so are the tokens.
+	Secrets []string
 	// Token, if set, supplies bearer tokens, and Rejected is told of each that got a 401.
 	Token    func(context.Context) (string, error)
 	Rejected func(token, challenge string)
@@ -56,6 +58,7 @@ type settings struct {
 // Client talks to one server, for any number of callers.
 type Client struct {
 	settings atomic.Pointer[settings]
+	secrets  sentSecrets
 	instance string
 	endpoint atomic.Pointer[url.URL] // the configured URL, or where that redirects
 	protocol atomic.Int32
@@ -95,6 +98,7 @@ func (c *Client) Update(config Config) {
 	next.statelessMeta = rawjson.Object(
 		rawjson.String(mcp.Revision20260728).As(mcp.MetaRevision), next.info.As(mcp.MetaClientInfo), rawjson.Object().As(mcp.MetaCapabilities)).Written()
 	next.statelessHeader = next.header(http.Header{mcp.HeaderRevision: {mcp.Revision20260728}})
+	c.secrets.replace(config.Secrets)
 	c.settings.Store(next)
 	for _, entry := range c.shared.Entries() {
 		entry.Remove()
@@ -134,7 +138,7 @@ func (c *Client) Exchange(ctx context.Context, call *Call, notify mcp.Notify) (r
 	if errors.Is(err, ErrTurnedAway) && !call.Once {
 		result, err = c.attempt(ctx, call, notify)
 	}
-	return forAgent(call, result, err)
+	return c.forAgent(call, result, err)
 }
 
 func (c *Client) attempt(ctx context.Context, call *Call, notify mcp.Notify) (result rawjson.Node, err error) {
@@ -169,7 +173,7 @@ func (c *Client) Check(ctx context.Context, call *Call) error {
 			return nil
 		}
 		if renewed || !errors.Is(err, ErrTurnedAway) {
-			return Unsent(err)
+			return Hide(c.secrets.get(), Unsent(err))
 		}
 	}
 }

@@ -42,8 +42,9 @@ func (c *Client) Describe(ctx context.Context) (Description, error) {
 	}
 	revision, greeting, err := c.greeting(ctx)
 	if err != nil {
-		return Description{}, err
+		return Description{}, Hide(c.secrets.get(), err)
 	}
+	greeting = c.secrets.get().JSON(greeting)
 	info := greeting.Get("serverInfo")
 	if !info.Exists() {
 		info = greeting.Get("_meta", mcp.MetaServerInfo)
@@ -73,7 +74,7 @@ func (c *Client) greeting(ctx context.Context) (revision string, greeting rawjso
 func (c *Client) Tools(ctx context.Context) ([]rawjson.Node, error) {
 	defer c.beginListing()()
 	tools, err := c.List(c.ownCall(mcp.MethodListTools), "tools", func(page *Call) (rawjson.Node, error) { return c.Exchange(ctx, page, nil) })
-	return tools, c.refused(ctx, mcp.MethodListTools, c.config().Header, err)
+	return tools, refused(mcp.MethodListTools, err)
 }
 
 // beginListing returns the function that ends a listing. After the last one discovery's session ends too, because some
@@ -154,5 +155,5 @@ func (c *Client) WatchTools(ctx context.Context, changed func()) error {
 	if errors.Is(context.Cause(ctx), ErrNoStream) || mcp.HasCode(err, mcp.CodeMethodNotFound) {
 		return ErrNoStream
 	}
-	return c.refused(ctx, call.Method, c.config().Header, err)
+	return refused(call.Method, err)
 }

@@ -153,25 +153,10 @@ func declined(err error) bool {
 		(strings.Contains(message, "graceful shutdown GOAWAY") || strings.Contains(message, "REFUSED_STREAM"))
 }
 
-// refused turns a server's error into a failure whose text may be shown in a status, so without any credential
-// that the server echoed.
-func (c *Client) refused(ctx context.Context, method string, sent http.Header, err error) error {
-	rpcErr, ok := errors.AsType[*mcp.Error](err)
-	if !ok {
-		return err
+// refused turns a server's error into a failure. Its text may be shown in a status.
+func refused(method string, err error) error {
+	if rpcErr, ok := errors.AsType[*mcp.Error](err); ok {
+		return protocolFailure("the server refused %s: %s", method, rpcErr.Message)
 	}
-	const shortest = 8 // shorter words, such as "Bearer", are not secrets
-	message := rpcErr.Message
-	header, _, _ := c.config().authorize(ctx, sent)
-	for name, values := range header {
-		if name == "Content-Type" || name == "Accept" || name == "User-Agent" {
-			continue
-		}
-		for word := range strings.FieldsSeq(strings.Join(values, " ")) {
-			if len(word) >= shortest {
-				message = strings.ReplaceAll(message, word, "[redacted]")
-			}
-		}
-	}
-	return protocolFailure("the server refused %s: %s", method, message)
+	return err
 }

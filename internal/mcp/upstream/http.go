@@ -86,6 +86,8 @@ func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 		header, token, err := config.authorize(ctx, out.header)
 		if err != nil {
 			return nil, err
+		} else if token != "" {
+			c.secrets.addToken(token)
 		}
 		response, err := c.roundTrip(ctx, out.method, target, header, out.body)
 		if err != nil && declined(err) {

@@ -88,7 +88,7 @@ func (s *Session) broadcast(m *mcp.Message) {
 	}
 	s.mu.Unlock()
 	for _, l := range wanting {
-		l.notify(m.Method, m.Params)
+		l.notify(m.Method, s.client.secrets.get().JSON(m.Params))
 	}
 }
 

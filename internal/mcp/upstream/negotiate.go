@@ -18,7 +18,8 @@ const (
 // which by trying the start of each.
 func (c *Client) connect(ctx context.Context, call *Call, open func(context.Context, *Call) (*Session, error)) (*Session, error) {
 	order := []int32{protocolStateless, protocolSessions}
-	switch known, transport := c.protocol.Load(), c.config().Transport; {
+	known := c.protocol.Load()
+	switch transport := c.config().Transport; {
 	case known == protocolStateless:
 		return nil, nil
 	case transport == SSE:
@@ -42,7 +43,7 @@ func (c *Client) connect(ctx context.Context, call *Call, open func(context.Cont
 		if reported == nil || candidate == protocolSessions {
 			reported = err
 		}
-		if failure, ok := errors.AsType[*Failure](err); ok && failure.Cause == Unreachable && !failure.Sent {
+		if failure, ok := errors.AsType[*Failure](err); ok && failure.Cause == Unreachable && !failure.Sent || candidate == known && shutOut(err) {
 			return nil, reported
 		}
 	}

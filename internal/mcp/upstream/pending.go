@@ -102,7 +102,9 @@ func (s *Session) resume(ctx context.Context, p *pending, cut *resumable, other 
 		if pause.For(ctx, max(cut.retry, shortestWait)) != nil {
 			return mcp.Message{}, broken(ctx.Err())
 		}
-		response, err := s.client.do(ctx, getEvents(s.lastHeader(), cut.lastID))
+		out := getEvents(s.lastHeader(), cut.lastID)
+		out.meter = p.meter
+		response, err := s.client.do(ctx, out)
 		if err != nil {
 			misses++
 			continue
@@ -212,5 +214,5 @@ func (p *pending) relay(m *mcp.Message) {
 	p.session.mu.Lock()
 	call, notify := p.call, p.notify
 	p.session.mu.Unlock()
-	relay(call, notify, m)
+	p.session.client.relay(call, notify, m)
 }

@@ -45,7 +45,7 @@ func (c *Client) Open(ctx context.Context, call *Call, owner string) (*Session, 
 	})
 	switch {
 	case err != nil:
-		return nil, Unsent(err)
+		return nil, Hide(c.secrets.get(), Unsent(err))
 	case s == nil:
 	case !s.stateful():
 		s.End()
@@ -84,7 +84,7 @@ func (s *Session) Exchange(ctx context.Context, call *Call, notify mcp.Notify) (
 	} else {
 		result, err = s.exchange(ctx, call, notify)
 	}
-	return forAgent(call, result, err)
+	return s.client.forAgent(call, result, err)
 }
 
 // Lost reports whether the session is known to be gone.

@@ -19,12 +19,17 @@ func doubtful(err error) bool {
 	if rpcErr, ok := errors.AsType[*mcp.Error](err); ok {
 		return rpcErr.Code != mcp.CodeInvalidParams && rpcErr.Code != mcp.CodeMethodNotFound
 	}
+	return statusOf(err) != 0 && !shutOut(err)
+}
+
+// shutOut reports whether an answer is about the credential or the server's load, and so says nothing of its protocol.
+func shutOut(err error) bool {
 	switch statusOf(err) {
-	case 0, http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusTooManyRequests,
+	case http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusTooManyRequests,
 		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return false
+		return true
 	}
-	return true
+	return false
 }
 
 // sameAnswer reports whether two requests were refused alike, so that the refusal was not about what either asked for.
@@ -89,7 +94,7 @@ func (s *Session) Check(ctx context.Context, call *Call) error {
 	case s.lost.Load():
 		return &Failure{Cause: Protocol, Err: ErrTurnedAway}
 	case err != nil:
-		return Unsent(err)
+		return Hide(s.client.secrets.get(), Unsent(err))
 	}
 	return nil
 }

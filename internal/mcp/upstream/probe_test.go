@@ -102,3 +102,30 @@ func TestACallThatEndsItsOwnSessionIsNotSentAgain(t *testing.T) {
 	g.Expect(failureOf(g, err).Sent).To(BeTrue())
 	g.Expect(server.calls.Load()).To(BeEquivalentTo(1))
 }
+
+func TestAServerThatIsStrugglingIsNotAskedForItsRevisionAgain(t *testing.T) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+		var struggling atomic.Bool
+		var discoveries atomic.Int32
+		server := &sloppy{serve: func(w http.ResponseWriter, r *request) { reply(w, 200, mcp.TypeJSON, r.answer("{}")) }}
+		client, _ := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if read(r).Method == mcp.MethodDiscover {
+				discoveries.Add(1)
+			}
+			if struggling.Load() {
+				w.WriteHeader(status)
+			} else {
+				server.ServeHTTP(w, r)
+			}
+		}), "/")
+		g := NewWithT(t)
+		for i, down := range []bool{false, true, true, false} {
+			struggling.Store(down)
+			call := callOf("t")
+			call.Scope = fmt.Sprint(i)
+			_, err := client.Exchange(t.Context(), call, nil)
+			g.Expect(err != nil).To(Equal(down))
+		}
+		g.Expect(discoveries.Load()).To(BeEquivalentTo(1), "after %d", status)
+	}
+}

@@ -125,7 +125,7 @@ func (s *Session) initialize(ctx context.Context, owner string) (err error) {
 		p.header.Set(mcp.HeaderBridgeOwner, owner)
 	}
 	if s.greeting, err = s.roundTrip(ctx, p); err != nil {
-		return c.refused(ctx, mcp.MethodInitialize, s.lastHeader(), err)
+		return refused(mcp.MethodInitialize, err)
 	}
 	revision, err := time.Parse(time.DateOnly, s.greeting.Get("protocolVersion").Text())
 	if err != nil {

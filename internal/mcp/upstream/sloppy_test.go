@@ -194,10 +194,14 @@ func TestACutStreamIsResumedAndNotSentAgain(t *testing.T) {
 		},
 	}
 	client, _ := connect(t, server, "/")
-	result, err := client.Exchange(t.Context(), callOf("t"), nil)
+	var metered atomic.Int64
+	call := callOf("t")
+	call.Meter = func(size int64) error { metered.Add(size); return nil }
+	result, err := client.Exchange(t.Context(), call, nil)
 	g := NewWithT(t)
 	g.Expect(string(result.Bytes()), err).To(Equal(exact))
 	g.Expect(server.calls.Load()).To(BeEquivalentTo(1))
+	g.Expect(metered.Load()).To(BeNumerically(">", len(exact)))
 }
 
 func TestAnAnswerMayComeOnTheSharedStream(t *testing.T) {
@@ -222,7 +226,7 @@ func TestDiscoveryFailsWithItsCause(t *testing.T) {
 	} {
 		client, _ := connect(t, &sloppy{serve: func(w http.ResponseWriter, r *request) {
 			reply(w, 200, mcp.TypeJSON, fmt.Sprintf(`{"id":%s,%s}`, r.ID, page))
-		}}, "/", func(config *upstream.Config) { config.Header = http.Header{"Authorization": {"Bearer sk-live-123456"}} })
+		}}, "/", func(config *upstream.Config) { config.Secrets = []string{"Bearer sk-live-123456"} })
 		NewWithT(t).Expect(client.Describe(t.Context())).Error().To(MatchError(ContainSubstring(cause)))
 	}
 }

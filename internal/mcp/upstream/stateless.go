@@ -54,7 +54,7 @@ func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notif
 	if err == nil {
 		answer, err = readAnswer(response, request.ID, func(m *mcp.Message) {
 			if m.IsNotification() && (call.Method == mcp.MethodListen || m.Method == mcp.MethodProgress || m.Method == mcp.MethodLog) {
-				relay(call, notify, m)
+				c.relay(call, notify, m)
 			}
 		})
 	}
@@ -94,7 +94,7 @@ func (c *Client) discover(ctx context.Context, caller *Call) (rawjson.Node, erro
 	call := harmless(mcp.MethodDiscover, caller)
 	result, err := c.callStateless(ctx, call, nil)
 	if err != nil {
-		return result, c.refused(ctx, call.Method, c.config().header(call.Header), err)
+		return result, refused(call.Method, err)
 	}
 	if !slices.ContainsFunc(result.Get("supportedVersions").Members(), func(v rawjson.Node) bool { return v.Text() == mcp.Revision20260728 }) {
 		return result, &Failure{Cause: Protocol, Sent: true, Err: errors.New("the server speaks no revision of MCP that Toolbind knows")}
