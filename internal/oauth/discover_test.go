@@ -51,7 +51,7 @@ func TestDiscovery(t *testing.T) {
 		},
 		"metadata at the root, behind a page that is not JSON": {
 			documents: map[string]string{resourceMetadata + "/v1/mcp": "<html>", resourceMetadata: protected("SELF/", "ISSUER/")},
-			issuer: issuer.URL, resource: "/",
+			issuer:    issuer.URL, resource: "/",
 		},
 		"a server that is its own issuer": {documents: map[string]string{issuerMetadata: `{"issuer":"SELF","token_endpoint":"TOKEN"}`}, resource: "/v1/mcp"},
 		"an issuer with a path": {documents: map[string]string{

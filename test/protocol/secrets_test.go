@@ -134,8 +134,10 @@ var _ = inEveryMix("a secret that a server repeats", func(agentRevision, serverR
 
 		var got sync.Map
 		session := connect(ctx, newClient(mcp.ClientOptions{
-			ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) { got.Store("progress", r.Params.Message) },
-			LoggingMessageHandler:       func(_ context.Context, r *mcp.LoggingMessageRequest) { got.Store("log", r.Params.Data) },
+			ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
+				got.Store("progress", r.Params.Message)
+			},
+			LoggingMessageHandler: func(_ context.Context, r *mcp.LoggingMessageRequest) { got.Store("log", r.Params.Data) },
 			ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				got.Store("question", r.Params.Message)
 				return &mcp.ElicitResult{Action: "decline"}, nil
