@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [chart, conformance, e2e, interop, upgrade]
+  build-tags: [chart, conformance, e2e, interop, stress, upgrade]
 
 formatters:
   enable: [gofmt]
@@ -44,7 +44,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/mcp/agent, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/mcp/upstream, desc: it is in a higher layer}
@@ -53,7 +53,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota,mcp/agent,mcp/upstream}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/catalog, desc: it is in a higher layer}
         binding:
@@ -61,7 +61,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota,mcp/agent,mcp/upstream,catalog}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/binding, desc: it is in a higher layer}
         services:
@@ -69,7 +69,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota,mcp/agent,mcp/upstream,catalog,binding}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/trust, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/inputs, desc: it is in a higher layer}
@@ -85,7 +85,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/connect, desc: it is in a higher layer}
         path:
@@ -93,7 +93,7 @@ linters:
           - "!$test"
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/conversation, desc: it is in a higher layer}
           - {pkg: toolbind.dev/toolbind/internal/call, desc: it is in a higher layer}
@@ -103,7 +103,7 @@ linters:
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/controllers, desc: only internal/run and cmd may import it}
           - {pkg: toolbind.dev/toolbind/internal/gateway, desc: only internal/run and cmd may import it}
@@ -116,7 +116,7 @@ linters:
           - "**/api/v1alpha1/**"
           - "**/internal/mcp/*.go"
           - "**/controllers/**"
-          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
+          - "**/internal/{text,pause,pool,peer,version,rawjson,seal,schema,redact,quota,mcp/agent,mcp/upstream,catalog,binding,trust,inputs,credential,budget,approval,audit,dial,oauth,history,connect,conversation,call,gateway,admission,bridge,cli}/**"
           deny:
           - {pkg: toolbind.dev/toolbind/internal/run, desc: it is in a higher layer}
         protocol:

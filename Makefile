@@ -16,7 +16,7 @@ run = @echo 'Building; the first time takes a few minutes' && go build -o .dev/b
 # Many tests build the binaries in a subprocess, which Go's test cache cannot see.
 GO_TEST = go test -count=1 -timeout 30m $(TESTFLAGS)
 
-.PHONY: help demo dev test test-race test-upgrade test-chart interop conformance chaos soak bench e2e e2e-deps generate lint install image dist
+.PHONY: help demo dev test test-race test-upgrade test-chart interop conformance chaos soak stress bench e2e e2e-deps generate lint install image dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -50,6 +50,9 @@ chaos: ## Check the guarantees under injected faults (CHAOS passes flags)
 
 soak: ## Check that memory, goroutines and connections stay flat for ten minutes (SOAK passes flags)
 	$(call run,soak) $(SOAK)
+
+stress: ## Flood the gateways from one tenant, under the Pods' memory limit (needs Linux)
+	$(WITH_CONTROL_PLANE) $(GO_TEST) -v -tags stress ./test/stress
 
 bench: ## Run the benchmarks (BENCH passes flags)
 	$(call run,bench) $(BENCH)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	_ "golang.org/x/crypto/x509roots/fallback" // the image has no certificates of its own
@@ -53,6 +54,7 @@ func component(name, short string, options interface{ AddFlags(*pflag.FlagSet) }
 			if err := common.SetUpLogging(os.Stderr); err != nil {
 				return err
 			}
+			_, _ = memlimit.Set(memlimit.WithRatio(run.HeapPercent / 100.0)) // outside a container there is no limit to keep to
 			config, err := common.RESTConfig()
 			if err != nil {
 				return err

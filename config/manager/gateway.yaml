@@ -45,9 +45,6 @@ spec:
         - name: POD_IP
           valueFrom:
             fieldRef: {fieldPath: status.podIP}
-        - name: GOMEMLIMIT
-          valueFrom:
-            resourceFieldRef: {resource: limits.memory, divisor: "1"}
         ports:
         - {name: mcp, containerPort: 8080}
         - {name: peer, containerPort: 8443}

@@ -131,7 +131,7 @@ func TestDriftWithholdsThatToolAlone(t *testing.T) {
 	table := w.bindCRM(`tools: [{name: "*"}]`)
 	expectTools(t, table, "update_deal added!Drifted search!Drifted")
 	expectProblem(t, table.Problems)
-	if list := string(table.List(nil)); list != "["+update+"]" {
+	if list := string(table.List(nil).Bytes()); list != "["+update+"]" {
 		t.Errorf("the list is %s", list)
 	}
 	// The gate names a tool that was there, so it is no typo.

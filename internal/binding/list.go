@@ -32,12 +32,11 @@ func (t *Table) render() *listing {
 	return list
 }
 
-// List returns the tools as a JSON array: all of them if only is nil, else those whose names fit its globs. Do not
-// change the result.
-func (t *Table) List(only []string) []byte {
+// List returns the tools as a JSON array: all of them if only is nil, else those whose names fit its globs.
+func (t *Table) List(only []string) rawjson.Node {
 	all := t.list()
 	if only == nil {
-		return all.json
+		return rawjson.Raw(all.json)
 	}
 	var entries []rawjson.Node
 	start := len("[")
@@ -47,7 +46,7 @@ func (t *Table) List(only []string) []byte {
 		}
 		start = all.ends[i] + len(",")
 	}
-	return rawjson.Array(entries...).Bytes()
+	return rawjson.Array(entries...)
 }
 
 // Definition returns the tool as the agent sees it: as the server gave it, but for what the binding changes.

@@ -21,7 +21,7 @@ func TestEntriesAreListedAsGivenButForWhatTheBindingChanges(t *testing.T) {
 			`> a \u003c b`, `> a < b\n\nBudget: at most 1 call per run and 100 calls per 1h and 5 calls per 10m.`,
 		},
 	} {
-		got := string(newWorld(t).server("crm", "", given).bind(tt.spec).List(nil))
+		got := string(newWorld(t).server("crm", "", given).bind(tt.spec).List(nil).Bytes())
 		if want := "[" + strings.Replace(given, tt.old, tt.new, 1) + "]"; got != want {
 			t.Errorf("%s lists\n%s\nwant\n%s", tt.spec, got, want)
 		}
@@ -35,7 +35,7 @@ func TestOddSchemasAreServedAsGivenAndCallable(t *testing.T) {
 		`{"$schema":"http://json-schema.org/draft-07/schema#","properties":{"a":{"pattern":"^(?!\\.)"}}}`,
 	} {
 		table := newWorld(t).server("crm", "", withSchema(schema)).bindCRM(`tools: [{name: t}]`)
-		if got := string(table.List(nil)); got != "["+withSchema(schema)+"]" {
+		if got := string(table.List(nil).Bytes()); got != "["+withSchema(schema)+"]" {
 			t.Errorf("%s is listed as %s", schema, got)
 		}
 		expectCall(t, table, "t", `{"a":"x"}`, allowed, "")
@@ -50,7 +50,7 @@ func TestARunSeesItsSliceOfTheList(t *testing.T) {
 		search:                               {"search", "absent"},
 		"":                                   {},
 	} {
-		if got := string(table.List(only)); got != "["+want+"]" {
+		if got := string(table.List(only).Bytes()); got != "["+want+"]" {
 			t.Errorf("List(%q) = %s", only, got)
 		}
 	}

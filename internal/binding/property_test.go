@@ -126,7 +126,7 @@ func TestTheTableDoesNotDependOnOrder(t *testing.T) {
 	render := func(table *binding.Table) string {
 		var status v1alpha1.ToolBindingStatus
 		table.Report(&status)
-		data, err := json.Marshal([]any{status, table.Problems, table.Withheld, string(table.List(nil))})
+		data, err := json.Marshal([]any{status, table.Problems, table.Withheld, string(table.List(nil).Bytes())})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -15,6 +15,7 @@ import (
 	"toolbind.dev/toolbind/internal/conversation"
 	"toolbind.dev/toolbind/internal/credential"
 	"toolbind.dev/toolbind/internal/mcp"
+	"toolbind.dev/toolbind/internal/quota"
 	"toolbind.dev/toolbind/internal/rawjson"
 )
 
@@ -50,8 +51,8 @@ type Request struct {
 	Connection context.Context
 	// Continued is true for the one next round of an earlier request.
 	Continued bool
-	// Meter accounts for the memory of a large answer.
-	Meter mcp.Meter
+	// Memory accounts for the request and its answer.
+	Memory *quota.Share
 
 	Binding  types.NamespacedName
 	Identity *credential.Identity

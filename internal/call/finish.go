@@ -89,7 +89,7 @@ func explain(ctx context.Context, r *Request, server *binding.Server, err error)
 	case errors.Is(failure, mcp.ErrTooLarge):
 		what = "gave an answer that is too large"
 	case errors.Is(failure, mcp.ErrNoRoom):
-		what = "gave an answer that this binding has no room for while its other requests are open"
+		what = "gave an answer for which the gateway had no memory in time"
 	case errors.Is(failure, upstream.ErrFull):
 		what = "has all of its processes in use (spec.stdio.maxSessions)"
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):

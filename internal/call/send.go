@@ -26,12 +26,14 @@ func (p *Path) send(ctx context.Context, r *Request, granted *permit) answer {
 		result, err := p.transmit(ctx, r, granted)
 		return answer{result: result, err: err, tool: tool}
 	}
+	r.Memory.Hold()
 	go p.sendClaimed(context.WithoutCancel(ctx), *r, *granted)
 	defer granted.wait.end()
 	return answer{approval: granted.wait.Result(granted.wait.ctx)}
 }
 
 func (p *Path) sendClaimed(ctx context.Context, r Request, granted permit) {
+	defer r.Memory.Release()
 	result, err := p.transmit(ctx, &r, &granted)
 	if mcp.NeedsInput(result) {
 		err = mcp.Refuse(mcp.OutcomeUnknown,
@@ -111,8 +113,8 @@ func (p *Path) exchange(ctx context.Context, r *Request, table *binding.Table, s
 		}
 		call.Params = call.Params.With("requestState", state.Get("state"))
 	}
-	if call.Meta = mcp.WithTrace(ctx, call.Meta); !call.Once && call.Method != mcp.MethodListen {
-		call.Meter = r.Meter
+	if call.Meta = mcp.WithTrace(ctx, call.Meta); call.Method != mcp.MethodListen {
+		call.Meter = r.Memory.Answers()
 	}
 	talk, secrets := r.conversation(table, server), server.Secrets(r.Identity.Caller)
 	result, err := p.Conversations.Exchange(ctx, &talk, call, route, secrets.Notify(r.Notify))

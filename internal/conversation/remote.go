@@ -38,11 +38,11 @@ func (m *Manager) runAt(ctx context.Context, holder peer.Name, j *job) (done out
 	default:
 		return done, upstream.Unsent(fmt.Errorf("the replica that holds the conversation answered HTTP %d", response.StatusCode))
 	}
-	body := response.Body
-	if j.call != nil && j.call.Meter != nil {
-		body = mcp.Metered(body, j.call.Meter)
+	var meter mcp.Meter
+	if j.call != nil {
+		meter = j.call.Meter
 	}
-	for events := mcp.NewEventReader(body, mcp.MaxResultBytes+maxEnvelopeBytes); ; {
+	for events := meter.Events(ctx, response.Body, mcp.MaxResultBytes+maxEnvelopeBytes); ; {
 		event, err := events.Next()
 		var message mcp.Message
 		if err == nil {
@@ -52,7 +52,7 @@ func (m *Manager) runAt(ctx context.Context, holder peer.Name, j *job) (done out
 		case err != nil:
 			return done, holderLost(j, err)
 		case message.IsResponse():
-			_, _ = io.Copy(io.Discard, body) // a stream that is closed before its end costs a reset
+			_, _ = io.Copy(io.Discard, response.Body) // a stream that is closed before its end costs a reset
 			return decodeOutcome(&message)
 		case j.notify != nil:
 			j.notify(message.Method, message.Params)
@@ -107,7 +107,7 @@ func (m *Manager) ServePeer(w http.ResponseWriter, r *http.Request, body []byte,
 	out := &eventWriter{w: w}
 	if j.notify = out.notify; j.call != nil && j.call.Method == mcp.MethodListen {
 		defer context.AfterFunc(m.Draining, cancel)()
-	} else if j.call != nil && !j.call.Once {
+	} else if j.call != nil {
 		j.call.Meter = meter
 	}
 	if j.call != nil {
@@ -146,8 +146,7 @@ func (e *eventWriter) finish(done outcome, err error) {
 	}
 }
 
-// write ignores errors: a replica that has gone shows in the request's context.
 func (e *eventWriter) write(m *mcp.Message) {
 	e.w.Header()["Content-Type"] = []string{mcp.TypeEvents}
-	_, _ = e.w.Write(m.AppendEvent(make([]byte, 0, m.Size())))
+	m.WriteEvent(e.w)
 }

@@ -46,7 +46,8 @@ func pool(config *tls.Config) *http.Transport {
 		DisableCompression:  true,
 		ForceAttemptHTTP2:   true,
 		// One dead HTTP/2 connection would otherwise swallow every call to its server.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
+		// An answer that waits for memory keeps its receive buffer, which is 4 MiB by default.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, MaxReceiveBufferPerStream: 256 << 10},
 	}
 }
 

@@ -51,7 +51,7 @@ func (c *caller) Exchange(ctx context.Context, from *agent.Request, notify mcp.N
 	case r.Method == mcp.MethodDiscover:
 		return describe(r.Table), nil
 	case r.Method == mcp.MethodListTools:
-		return rawjson.Object(rawjson.Raw(r.Table.List(c.identity.Tools)).As("tools")), nil
+		return rawjson.Object(r.Table.List(c.identity.Tools).As("tools")), nil
 	case r.Method == mcp.MethodListen:
 		return c.listen(ctx, from, notify)
 	}
@@ -61,7 +61,7 @@ func (c *caller) Exchange(ctx context.Context, from *agent.Request, notify mcp.N
 // request returns an agent's request as the call path takes it.
 func (c *caller) request(from *agent.Request, notify mcp.Notify) *call.Request {
 	r := &call.Request{
-		Request: &from.Request, Notify: notify, Connection: from.Connection, Continued: from.Continued, Meter: c.share.grow,
+		Request: &from.Request, Notify: notify, Connection: from.Connection, Continued: from.Continued, Memory: c.share,
 		Binding: c.key, Identity: &c.identity, Owner: c.owner, Session: from.Session, Rules: c,
 	}
 	r.Table, r.Refused = c.table()

@@ -66,7 +66,6 @@ type Gateway struct {
 	conversations *conversation.Manager
 	calls         *call.Path
 	metrics       *metrics
-	load          quota
 	loaded        atomic.Bool
 	draining      context.Context
 	drain         context.CancelFunc

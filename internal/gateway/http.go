@@ -15,6 +15,7 @@ import (
 	"toolbind.dev/toolbind/internal/credential"
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/mcp/agent"
+	"toolbind.dev/toolbind/internal/quota"
 )
 
 // caller is the agent behind one authenticated HTTP request to a binding.
@@ -27,7 +28,7 @@ type caller struct {
 	// owner names the binding and the identity.
 	owner  string
 	header http.Header
-	share  *share
+	share  *quota.Share
 }
 
 // ServeHTTP sends only the endpoints beside MCP's through the mux, whose wildcards cost as much as checking a call.
@@ -64,9 +65,9 @@ func (g *Gateway) admit(w http.ResponseWriter, r *http.Request, key types.Namesp
 		c.refuseCaller(w, err)
 		return
 	}
-	c.share = new(share)
-	defer c.share.release()
-	body, err := c.share.readBody(r, c.route.load, &g.load, mcp.MaxRequestBytes)
+	c.share = c.route.memory.Open()
+	defer c.share.Release()
+	body, err := c.share.ReadBody(r.Context(), r.Body, r.ContentLength, mcp.MaxRequestBytes)
 	if err != nil {
 		rejectBody(w, r, err)
 		return
@@ -83,7 +84,7 @@ func rejectBody(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case errors.Is(err, mcp.ErrNoRoom):
 		w.Header().Set("Retry-After", "1")
-		agent.Reject(w, http.StatusTooManyRequests, err.Error())
+		agent.Reject(w, http.StatusTooManyRequests, err.Error()+"; wait for some to end")
 	case errors.Is(err, mcp.ErrTooLarge):
 		agent.Reject(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over the limit of %d MiB", mcp.MaxRequestBytes>>20))
 	default:

@@ -34,9 +34,9 @@ type subscription struct {
 
 func (c *caller) listen(ctx context.Context, r *agent.Request, notify mcp.Notify) (rawjson.Node, error) {
 	if r.Detached {
-		var own share
-		defer own.release()
-		if err := own.take(c.route.load, &c.load); err != nil {
+		own := c.route.memory.Open()
+		defer own.Release()
+		if err := own.Admit(); err != nil {
 			return rawjson.Node{}, err
 		}
 	}
@@ -100,7 +100,7 @@ func (c *caller) honoured(filter rawjson.Node) (rawjson.Node, error) {
 func (s *subscription) announce(last, next *binding.Table, slice []string, notify mcp.Notify) {
 	edited := last.Binding.Generation != next.Binding.Generation || len(last.Servers) != len(next.Servers)
 	for method, changed := range map[string]bool{
-		mcp.MethodToolsChanged:     !bytes.Equal(last.List(slice), next.List(slice)),
+		mcp.MethodToolsChanged:     !bytes.Equal(last.List(slice).Bytes(), next.List(slice).Bytes()),
 		mcp.MethodPromptsChanged:   edited,
 		mcp.MethodResourcesChanged: edited,
 	} {

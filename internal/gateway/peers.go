@@ -13,19 +13,19 @@ func (g *Gateway) PeerHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", g)
 	mux.HandleFunc("POST "+conversation.PeerPath+"{namespace}/{name}", func(w http.ResponseWriter, r *http.Request) {
-		load := new(quota)
+		memory := g.routes.memory.NewBinding(bindingIn(r).Namespace)
 		if route := g.routes.get(bindingIn(r)); route != nil {
-			load = route.load
+			memory = route.memory
 		}
-		var taken share
-		defer taken.release()
+		share := memory.OpenRelayed()
+		defer share.Release()
 		// The other replica has applied the limit on requests, and may have added injected arguments since.
-		body, err := taken.readBody(r, load, &g.load, mcp.MaxResultBytes)
+		body, err := share.ReadBody(r.Context(), r.Body, r.ContentLength, mcp.MaxResultBytes)
 		if err != nil {
 			rejectBody(w, r, err)
 			return
 		}
-		g.conversations.ServePeer(w, r, body, taken.grow)
+		g.conversations.ServePeer(w, r, body, share.Answers())
 	})
 	return mux
 }

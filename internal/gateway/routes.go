@@ -8,6 +8,7 @@ import (
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/binding"
 	"toolbind.dev/toolbind/internal/credential"
+	"toolbind.dev/toolbind/internal/quota"
 )
 
 // route is all that a request needs of its binding. It is immutable: a change makes a new one.
@@ -16,14 +17,15 @@ type route struct {
 	access  *credential.Access
 	// table is nil if it could not be loaded. An older one might allow too much.
 	table *binding.Table
-	// load passes from each route of a binding to the next.
-	load     *quota
+	// memory passes from each route of a binding to the next.
+	memory   *quota.Binding
 	replaced chan struct{}
 }
 
 type routes struct {
-	mu    sync.RWMutex
-	byKey map[types.NamespacedName]*route
+	mu     sync.RWMutex
+	byKey  map[types.NamespacedName]*route
+	memory quota.Gateway
 }
 
 func (all *routes) get(key types.NamespacedName) *route {
@@ -36,9 +38,9 @@ func (all *routes) get(key types.NamespacedName) *route {
 func (all *routes) set(key types.NamespacedName, next *route) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	load := new(quota)
+	memory := all.memory.NewBinding(key.Namespace)
 	if last := all.byKey[key]; last != nil {
-		load = last.load
+		memory = last.memory
 		close(last.replaced)
 	}
 	if next == nil {
@@ -48,6 +50,6 @@ func (all *routes) set(key types.NamespacedName, next *route) {
 	if all.byKey == nil {
 		all.byKey = map[types.NamespacedName]*route{}
 	}
-	next.load, next.replaced = load, make(chan struct{})
+	next.memory, next.replaced = memory, make(chan struct{})
 	all.byKey[key] = next
 }

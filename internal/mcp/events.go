@@ -5,13 +5,34 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 )
 
+const eventStart = "event: message\ndata: "
+
 // AppendEvent appends m as one server-sent event.
 func (m *Message) AppendEvent(dst []byte) []byte {
-	return append(m.AppendLine(append(dst, "event: message\ndata: "...)), '\n')
+	return append(m.AppendLine(append(dst, eventStart...)), '\n')
+}
+
+// WriteEvent writes m as one server-sent event, and makes no copy of a large one. A failure shows in the request's context.
+func (m *Message) WriteEvent(w io.Writer) {
+	if m.Size() <= MaxCopiedBytes {
+		_, _ = w.Write(m.AppendEvent(make([]byte, 0, len(eventStart)+m.Size())))
+		return
+	}
+	_, _ = io.WriteString(w, eventStart)
+	var line []byte
+	m.Node().Pieces(func(piece []byte) {
+		for part := range slices.Chunk(piece, MaxCopiedBytes/4) {
+			line = append(line[:0], part...)
+			spaceLineBreaks(line)
+			_, _ = w.Write(line)
+		}
+	})
+	_, _ = io.WriteString(w, "\n\n")
 }
 
 // Event is one server-sent event.
@@ -29,6 +50,7 @@ type EventReader struct {
 	Retry time.Duration
 
 	input   *bufio.Reader
+	counted *metered
 	limit   int
 	started bool
 	afterCR bool
@@ -42,6 +64,13 @@ func NewEventReader(r io.Reader, limit int) *EventReader {
 // Next returns the next event that has data, which is the caller's to keep. At the end of the stream it returns an
 // event that lacks only its closing blank line, as some servers send it; the JSON in it shows whether it is whole.
 func (r *EventReader) Next() (Event, error) {
+	r.counted.keep(0, nil)
+	event, err := r.next()
+	r.counted.keep(int64(len(event.Data)), err)
+	return event, err
+}
+
+func (r *EventReader) next() (Event, error) {
 	var event Event
 	id, hasData := r.LastID, false
 	for {

@@ -17,6 +17,8 @@ import (
 const (
 	MaxRequestBytes = 8 << 20
 	MaxResultBytes  = 32 << 20
+	// MaxCopiedBytes is the size up to which a message is put together in memory before it is written to an agent.
+	MaxCopiedBytes = 128 << 10
 )
 
 // Message is a JSON-RPC request, notification or response.
@@ -125,13 +127,28 @@ func appendField(dst []byte, key string, value rawjson.Node) []byte {
 	return value.Append(append(dst, key...))
 }
 
-// AppendLine appends m and a newline, as stdio and event streams need it. Valid JSON breaks lines only between
-// tokens, where a space does as well.
+// Node returns m as a value.
+func (m *Message) Node() rawjson.Node {
+	var method rawjson.Node
+	if m.Method != "" {
+		method = rawjson.String(m.Method)
+	}
+	return rawjson.Object(rawjson.String("2.0").As("jsonrpc"), m.ID.As("id"), method.As("method"),
+		m.Params.As("params"), m.Result.As("result"), m.Error.As("error"))
+}
+
+// AppendLine appends m and a newline, as stdio and event streams need it.
 func (m *Message) AppendLine(dst []byte) []byte {
 	start := len(dst)
 	dst = m.Append(dst)
+	spaceLineBreaks(dst[start:])
+	return append(dst, '\n')
+}
+
+// spaceLineBreaks relies on valid JSON breaking lines only between tokens, where a space does as well.
+func spaceLineBreaks(text []byte) {
 	for _, lineBreak := range []byte("\r\n") {
-		for rest := dst[start:]; ; {
+		for rest := text; ; {
 			i := bytes.IndexByte(rest, lineBreak)
 			if i < 0 {
 				break
@@ -139,7 +156,6 @@ func (m *Message) AppendLine(dst []byte) []byte {
 			rest[i], rest = ' ', rest[i+1:]
 		}
 	}
-	return append(dst, '\n')
 }
 
 // JSON-RPC error codes.

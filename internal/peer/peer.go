@@ -24,6 +24,8 @@ const (
 	firstAbsence   = 5 * time.Second
 	longestAbsence = time.Hour
 	maxAbsent      = 1024
+	// streamBuffer is what an answer keeps while it waits for memory.
+	streamBuffer = 256 << 10
 )
 
 // ErrGone means that a request certainly did not reach the replica.
@@ -57,7 +59,7 @@ func NewClient(address string, keys func() *seal.Keyring) *Client {
 		ForceAttemptHTTP2:  true,
 		DisableCompression: true,
 		IdleConnTimeout:    time.Minute,
-		HTTP2:              &http.HTTP2Config{SendPingTimeout: pingTimeout, PingTimeout: pingTimeout},
+		HTTP2:              &http.HTTP2Config{SendPingTimeout: pingTimeout, PingTimeout: pingTimeout, MaxReceiveBufferPerStream: streamBuffer},
 		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: keys().PeerTLS()}
 			dialer.Config.NextProtos = []string{"h2"}

@@ -21,6 +21,27 @@ func (n Node) Append(dst []byte) []byte {
 	return appendMembers(dst, n.Kind, n.kids(), AppendString, Node.Append)
 }
 
+// Pieces passes on n as JSON, a piece at a time, so that a large value is not copied. Do not keep or change a piece.
+func (n Node) Pieces(each func([]byte)) {
+	const gathered = 32 << 10
+	var pass func(Node, []byte) []byte
+	pass = func(n Node, dst []byte) []byte {
+		if n.form == built && n.Exists() {
+			return appendMembers(dst, n.Kind, n.kids(), AppendString, pass)
+		}
+		if len(dst)+n.Size() > gathered {
+			each(dst)
+			dst = dst[:0]
+		}
+		if n.Size() <= gathered {
+			return n.Append(dst)
+		}
+		each(n.Raw())
+		return dst
+	}
+	each(pass(n, nil))
+}
+
 // Bytes returns n as JSON, or nil if it is absent. Do not change the result.
 func (n Node) Bytes() []byte {
 	if n.form != built || !n.Exists() {

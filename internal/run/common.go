@@ -19,6 +19,10 @@ import (
 // Off, as an address, turns a listener off.
 const Off = "0"
 
+// HeapPercent is the share of its container's memory limit that a process lets garbage fill. The rest is for what the
+// collector does not count, and for its delay.
+const HeapPercent = 70
+
 // Common holds the options that the operator and the gateway share. AddFlags sets their defaults.
 type Common struct {
 	Kubeconfig        string

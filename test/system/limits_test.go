@@ -102,14 +102,20 @@ var _ = Describe("A limit", func() {
 			`"capabilities":{"sampling":{"x":"`+strings.Repeat("x", 1024)+`"}}}}`)).To(ContainSubstring("over 1024 bytes"))
 	})
 
-	It("on open requests refuses the 10,001st stream of a binding, and no other binding's", func() {
+	It("on open requests lets a binding have 4,000 streams, and then refuses it and no other", func() {
 		apply(binding("neighbour", reader))
 		agent, neighbour := bind(reader), agentOf("neighbour")
 		first := openStream(agent)
-		for range 9999 {
+		for range 3999 {
 			openStream(agent)
 		}
-		Expect(status(agent)()).To(Equal(http.StatusTooManyRequests))
+		Eventually(func() error {
+			_, err := agent.Tools(ctx)
+			if err == nil {
+				openStream(agent)
+			}
+			return err
+		}).WithPolling(0).Should(beRejected(http.StatusTooManyRequests, "this binding's open requests take 224 MiB"))
 		Expect(call(neighbour, "get_deal", readDeal)).To(beAnswered())
 		Expect(first.Close()).To(Succeed())
 		Eventually(calling(agent, "get_deal", readDeal)).Should(beAnswered())

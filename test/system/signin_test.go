@@ -69,7 +69,8 @@ var _ = Describe("A server behind OAuth", func() {
 		issuer.RevokeAll()
 		Expect(callAtOnce(20, agent, "get_deal", readDeal)()).To(HaveEach(beAnswered()))
 		Expect(server.Count("get_deal")).To(Equal(40))
-		Expect(issuer.Grants.Load()).To(BeNumerically("<=", 2*len(system.Processes())), "one token for each process, twice")
+		Expect(issuer.Grants.Load()).To(BeNumerically("<=", 2*len(system.Processes())+1),
+			"one token for each process, twice, and one more when the operator has pinned the issuer")
 	})
 
 	It("keeps to its first issuer, even in a new process", func(ctx SpecContext) {

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -16,8 +17,7 @@ const (
 	// writeTimeout is how long an agent may take to read one message.
 	writeTimeout = time.Minute
 	// heartbeat keeps proxies from closing a quiet stream.
-	heartbeat       = 25 * time.Second
-	maxPooledBuffer = 1 << 20
+	heartbeat = 25 * time.Second
 	// measuredByServer is a size up to which net/http sets Content-Length itself, and more cheaply.
 	measuredByServer = 1024
 )
@@ -57,59 +57,59 @@ func (r *responder) finish(status int, batch bool, replies ...mcp.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
+	r.limitWriteTime()
 	if r.streaming {
 		for i := range replies {
-			r.write(replies[i].Size(), replies[i].AppendEvent)
+			replies[i].WriteEvent(r.w)
 		}
 		return
 	}
-	r.write(replies[0].Size(), func(body []byte) []byte {
-		if batch {
-			body = appendBatch(body, replies)
-		} else {
-			body = replies[0].Append(body)
+	r.w.Header()["Content-Type"] = []string{mcp.TypeJSON}
+	switch {
+	case batch:
+		nodes := make([]rawjson.Node, len(replies))
+		for i := range replies {
+			nodes[i] = replies[i].Node()
 		}
-		header := r.w.Header()
-		header["Content-Type"] = []string{mcp.TypeJSON}
-		if len(body) > measuredByServer {
-			header["Content-Length"] = []string{strconv.Itoa(len(body))}
-		}
-		r.w.WriteHeader(status)
-		return body
-	})
-}
-
-func appendBatch(dst []byte, replies []mcp.Message) []byte {
-	separator := byte('[')
-	for i := range replies {
-		dst, separator = replies[i].Append(append(dst, separator)), ','
-	}
-	return append(dst, ']')
-}
-
-// write ignores errors: an agent that has gone shows in the request's context.
-func (r *responder) write(size int, render func([]byte) []byte) {
-	buffer := buffers.Get().(*[]byte)
-	if cap(*buffer) < size {
-		*buffer = make([]byte, 0, size)
-	}
-	*buffer = render((*buffer)[:0])
-	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, _ = r.w.Write(*buffer)
-	if cap(*buffer) <= maxPooledBuffer {
+		r.writeLarge(status, rawjson.Array(nodes...))
+	case replies[0].Size() > mcp.MaxCopiedBytes:
+		r.writeLarge(status, replies[0].Node())
+	default:
+		buffer := buffers.Get().(*[]byte)
+		*buffer = replies[0].Append((*buffer)[:0])
+		r.writeHeader(status, len(*buffer))
+		_, _ = r.w.Write(*buffer)
 		buffers.Put(buffer)
 	}
 }
 
-// send puts a notification or a question on the stream, unless the agent takes no streams or has had its answer.
-func (r *responder) send(m *mcp.Message) { r.stream(m.Size(), m.AppendEvent) }
-
-// beat opens the stream, or shows that it is still open.
-func (r *responder) beat() {
-	r.stream(0, func(dst []byte) []byte { return append(dst, ":\n\n"...) })
+// writeLarge makes no copy, since many agents may be reading one list or one result, slowly.
+func (r *responder) writeLarge(status int, body rawjson.Node) {
+	length := 0
+	body.Pieces(func(piece []byte) { length += len(piece) })
+	r.writeHeader(status, length)
+	body.Pieces(func(piece []byte) { _, _ = r.w.Write(piece) })
 }
 
-func (r *responder) stream(size int, render func([]byte) []byte) {
+func (r *responder) writeHeader(status, length int) {
+	if length > measuredByServer {
+		r.w.Header()["Content-Length"] = []string{strconv.Itoa(length)}
+	}
+	r.w.WriteHeader(status)
+}
+
+// limitWriteTime comes before each message. Errors of writing are ignored: an agent that has gone shows in the request's context.
+func (r *responder) limitWriteTime() {
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(writeTimeout))
+}
+
+// send puts a notification or a question on the stream, unless the agent takes no streams or has had its answer.
+func (r *responder) send(m *mcp.Message) { r.stream(m.WriteEvent) }
+
+// beat opens the stream, or shows that it is still open.
+func (r *responder) beat() { r.stream(func(w io.Writer) { _, _ = io.WriteString(w, ":\n\n") }) }
+
+func (r *responder) stream(write func(io.Writer)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed || !r.canStream {
@@ -122,7 +122,8 @@ func (r *responder) stream(size int, render func([]byte) []byte) {
 		header.Set("Cache-Control", "no-cache")
 		header.Set("X-Accel-Buffering", "no")
 	}
-	r.write(size, render)
+	r.limitWriteTime()
+	write(r.w)
 	controller := http.NewResponseController(r.w)
 	_ = controller.Flush()
 	_ = controller.SetWriteDeadline(time.Time{})

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,9 +27,9 @@ func (r *resumable) Unwrap() error { return r.error }
 
 // readAnswer reads an HTTP response up to the answer to the request with the given id, and closes it. Messages
 // before that go to other.
-func readAnswer(response *http.Response, id rawjson.Node, other func(*mcp.Message)) (answer mcp.Message, err error) {
+func readAnswer(ctx context.Context, response *http.Response, meter mcp.Meter, id rawjson.Node, other func(*mcp.Message)) (answer mcp.Message, err error) {
 	if !succeeded(response) {
-		return readRejection(response, id)
+		return readRejection(response, readErrorBody(ctx, response, meter), id)
 	}
 	found := false
 	take := func(m mcp.Message) bool {
@@ -41,16 +42,16 @@ func readAnswer(response *http.Response, id rawjson.Node, other func(*mcp.Messag
 	}
 	if mcp.HasType(response.Header, mcp.TypeEvents) {
 		defer discard(response)
-		events := mcp.NewEventReader(response.Body, mcp.MaxResultBytes)
+		events := meter.Events(ctx, response.Body, mcp.MaxResultBytes)
 		if err = readEvents(events, take); err == nil {
 			return answer, nil
 		}
-		if events.LastID != "" && !errors.Is(err, mcp.ErrTooLarge) {
+		if events.LastID != "" && !errors.Is(err, mcp.ErrTooLarge) && !errors.Is(err, mcp.ErrNoRoom) {
 			err = &resumable{error: err, lastID: events.LastID, retry: events.Retry}
 		}
 		return answer, broken(err)
 	}
-	body, err := mcp.ReadBody(response.Body, response.ContentLength, mcp.MaxResultBytes)
+	body, err := meter.ReadBody(ctx, response.Body, response.ContentLength, mcp.MaxResultBytes)
 	_ = response.Body.Close()
 	switch {
 	case err != nil:
@@ -66,8 +67,7 @@ func readAnswer(response *http.Response, id rawjson.Node, other func(*mcp.Messag
 }
 
 // readRejection returns the JSON-RPC error in a failed response, if it has the request's id.
-func readRejection(response *http.Response, id rawjson.Node) (mcp.Message, error) {
-	m := readErrorBody(response)
+func readRejection(response *http.Response, m mcp.Message, id rawjson.Node) (mcp.Message, error) {
 	failure := statusFailure(statusError{code: response.StatusCode, message: m.Error.Get("message").Text()})
 	if m.Err() == nil || mcp.IDKey(m.ID) != mcp.IDKey(id) {
 		return mcp.Message{}, failure
@@ -80,8 +80,8 @@ func readRejection(response *http.Response, id rawjson.Node) (mcp.Message, error
 }
 
 // bridgeFailure is the bridge's word that no process got the request. Without that word, the status is a proxy's.
-func bridgeFailure(response *http.Response) *Failure {
-	switch err := readErrorBody(response).Error; {
+func bridgeFailure(ctx context.Context, response *http.Response) *Failure {
+	switch err := readErrorBody(ctx, response, nil).Error; {
 	case !err.IsObject():
 		return statusFailure(statusError{code: response.StatusCode})
 	case response.StatusCode == http.StatusNotFound:
@@ -93,9 +93,9 @@ func bridgeFailure(response *http.Response) *Failure {
 	}
 }
 
-func readErrorBody(response *http.Response) mcp.Message {
+func readErrorBody(ctx context.Context, response *http.Response, meter mcp.Meter) mcp.Message {
 	const limit = 1 << 20
-	body, _ := mcp.ReadBody(response.Body, response.ContentLength, limit)
+	body, _ := meter.ReadBody(ctx, response.Body, response.ContentLength, limit)
 	_ = response.Body.Close()
 	m, _ := mcp.ParseMessage(body)
 	return m

@@ -1,6 +1,7 @@
 package upstream_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -17,7 +18,7 @@ func TestAnAnswerIsDroppedWhenItsMeterIsFull(t *testing.T) {
 		reply(w, 200, mcp.TypeJSON, r.answer(`{"text":"`+strings.Repeat("x", 1<<20)+`"}`))
 	}}, "/")
 	call, full, room := callOf("t"), errors.New("full"), int64(1<<19)
-	call.Meter = func(size int64) error {
+	call.Meter = func(_ context.Context, size int64) error {
 		if room -= size; room < 0 {
 			return full
 		}

@@ -22,7 +22,7 @@ type Call struct {
 	HeaderParams []mcp.HeaderParam
 	// Once marks an approved call. It goes on the wire once whatever the answer, and the server can ask its agent nothing.
 	Once bool
-	// Meter, if set, is told of each part of a large answer as it arrives, and may refuse it.
+	// Meter, if set, is asked for room before each part of a large answer is read.
 	Meter mcp.Meter
 }
 

@@ -21,8 +21,6 @@ import (
 const (
 	maxRedirects = 3
 	maxDeclines  = 3
-	// unmetered is the size of an answer that an open request is taken to need anyway.
-	unmetered = 16 << 10
 )
 
 // outbound is one HTTP request. Its header may be shared, and is never changed.
@@ -32,7 +30,6 @@ type outbound struct {
 	header http.Header
 	body   []byte
 	once   bool
-	meter  mcp.Meter
 }
 
 func post(header http.Header, m *mcp.Message) outbound {
@@ -121,11 +118,8 @@ func (c *Client) do(ctx context.Context, out outbound) (*http.Response, error) {
 				c.endpoint.Store(target)
 			}
 		case config.Transport == Bridge && (status == http.StatusNotFound || status == http.StatusBadGateway || status == http.StatusServiceUnavailable):
-			return nil, bridgeFailure(response)
+			return nil, bridgeFailure(ctx, response)
 		default:
-			if out.meter != nil && (response.ContentLength < 0 || response.ContentLength > unmetered) {
-				response.Body = mcp.Metered(response.Body, out.meter)
-			}
 			return response, nil
 		}
 	}

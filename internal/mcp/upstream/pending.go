@@ -68,7 +68,7 @@ func (s *Session) roundTrip(ctx context.Context, p *pending) (rawjson.Node, erro
 
 func (s *Session) transmit(ctx context.Context, p *pending) (mcp.Message, error) {
 	out := post(p.header, &p.request)
-	out.url, out.once, out.meter = s.postTo, p.once, p.meter
+	out.url, out.once = s.postTo, p.once
 	if s.client.config().Transport == SSE {
 		if err := s.client.deliver(ctx, out); err != nil {
 			return mcp.Message{}, err
@@ -85,7 +85,7 @@ func (s *Session) transmit(ctx context.Context, p *pending) (mcp.Message, error)
 		s.mu.Unlock()
 	}
 	other := func(m *mcp.Message) { s.dispatch(p, m) }
-	answer, err := readAnswer(response, p.request.ID, other)
+	answer, err := readAnswer(ctx, response, p.meter, p.request.ID, other)
 	if errors.Is(err, errAccepted) {
 		return s.awaitAnswer(ctx, p)
 	}
@@ -102,9 +102,7 @@ func (s *Session) resume(ctx context.Context, p *pending, cut *resumable, other 
 		if pause.For(ctx, max(cut.retry, shortestWait)) != nil {
 			return mcp.Message{}, broken(ctx.Err())
 		}
-		out := getEvents(s.lastHeader(), cut.lastID)
-		out.meter = p.meter
-		response, err := s.client.do(ctx, out)
+		response, err := s.client.do(ctx, getEvents(s.lastHeader(), cut.lastID))
 		if err != nil {
 			misses++
 			continue
@@ -113,7 +111,7 @@ func (s *Session) resume(ctx context.Context, p *pending, cut *resumable, other 
 			discard(response)
 			break
 		}
-		answer, err := readAnswer(response, p.request.ID, other)
+		answer, err := readAnswer(ctx, response, p.meter, p.request.ID, other)
 		if err == nil {
 			return answer, nil
 		}

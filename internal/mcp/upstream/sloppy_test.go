@@ -181,6 +181,7 @@ func TestA401IsRetriedWithANewTokenUnlessTheCallIsGated(t *testing.T) {
 }
 
 func TestACutStreamIsResumedAndNotSentAgain(t *testing.T) {
+	const padding = 1 << 20
 	answers := make(chan string, 1)
 	server := &sloppy{
 		serve: func(w http.ResponseWriter, r *request) {
@@ -189,19 +190,19 @@ func TestACutStreamIsResumedAndNotSentAgain(t *testing.T) {
 		},
 		get: func(w http.ResponseWriter, r *request) {
 			if r.Header.Get("Last-Event-Id") == "e1" {
-				reply(w, 200, mcp.TypeEvents, "data: "+<-answers+"\n\n")
+				reply(w, 200, mcp.TypeEvents, "data: "+strings.Repeat(" ", padding)+<-answers+"\n\n")
 			}
 		},
 	}
 	client, _ := connect(t, server, "/")
 	var metered atomic.Int64
 	call := callOf("t")
-	call.Meter = func(size int64) error { metered.Add(size); return nil }
+	call.Meter = func(_ context.Context, size int64) error { metered.Add(size); return nil }
 	result, err := client.Exchange(t.Context(), call, nil)
 	g := NewWithT(t)
 	g.Expect(string(result.Bytes()), err).To(Equal(exact))
 	g.Expect(server.calls.Load()).To(BeEquivalentTo(1))
-	g.Expect(metered.Load()).To(BeNumerically(">", len(exact)))
+	g.Expect(metered.Load()).To(BeNumerically("~", padding, 1024))
 }
 
 func TestAnAnswerMayComeOnTheSharedStream(t *testing.T) {

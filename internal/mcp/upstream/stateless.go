@@ -48,11 +48,11 @@ func (c *Client) callStateless(ctx context.Context, call *Call, notify mcp.Notif
 	}
 	request := call.message(c.lastID.Add(1), meta)
 	out := post(c.statelessHeader(call), &request)
-	out.once, out.meter = call.Once, call.Meter
+	out.once = call.Once
 	response, err := c.do(ctx, out)
 	var answer mcp.Message
 	if err == nil {
-		answer, err = readAnswer(response, request.ID, func(m *mcp.Message) {
+		answer, err = readAnswer(ctx, response, call.Meter, request.ID, func(m *mcp.Message) {
 			if m.IsNotification() && (call.Method == mcp.MethodListen || m.Method == mcp.MethodProgress || m.Method == mcp.MethodLog) {
 				c.relay(call, notify, m)
 			}
