@@ -130,6 +130,9 @@ func (r *Request) forServer(server *binding.Server, injected map[string][]string
 	if call.Capabilities = server.Features.Filter(r.Capabilities); len(call.Capabilities.Members()) == 0 {
 		call.Params = call.Params.Without("inputResponses")
 	}
+	if r.Session == "" && r.Identity.Run == "" { // all of the caller's programs share this conversation, and a later one may have more capabilities
+		call.Features = server.Features
+	}
 	// A run that the agent names for itself isolates nothing, but it may have roots of its own.
 	if r.Identity.RunToken || mcp.MayAsk(call.Capabilities, mcp.MethodListRoots) {
 		call.Scope += "\x00" + r.Identity.Run

@@ -18,12 +18,13 @@ import (
 const maxEnvelopeBytes = 64 << 10
 
 type jobEnvelope struct {
-	Job      job         `json:"job"`
-	Method   string      `json:"method,omitempty"`
-	Roots    string      `json:"roots,omitempty"`
-	LogLevel string      `json:"logLevel,omitempty"`
-	Header   http.Header `json:"header,omitempty"`
-	Once     bool        `json:"once,omitzero"`
+	Job      job          `json:"job"`
+	Method   string       `json:"method,omitempty"`
+	Roots    string       `json:"roots,omitempty"`
+	LogLevel string       `json:"logLevel,omitempty"`
+	Header   http.Header  `json:"header,omitempty"`
+	Once     bool         `json:"once,omitzero"`
+	Features mcp.Features `json:"features,omitzero"`
 }
 
 func marshal(envelope any) rawjson.Node {
@@ -37,6 +38,7 @@ func encodeJob(j *job) []byte {
 		call = &upstream.Call{}
 	}
 	envelope.Method, envelope.Roots, envelope.LogLevel, envelope.Header, envelope.Once = call.Method, call.Roots, call.LogLevel, call.Header, call.Once
+	envelope.Features = call.Features
 	return rawjson.Object(marshal(&envelope).As("envelope"), call.Params.As("params"), call.Meta.As("meta"),
 		call.Capabilities.As("capabilities"), call.Unanswered.As("unanswered")).Bytes()
 }
@@ -48,7 +50,7 @@ func decodeJob(body []byte) (*job, error) {
 		err = json.Unmarshal(root.Get("envelope").Bytes(), &envelope)
 	}
 	if envelope.Method != "" {
-		envelope.Job.call = &upstream.Call{Header: envelope.Header, Once: envelope.Once, Request: mcp.Request{
+		envelope.Job.call = &upstream.Call{Header: envelope.Header, Once: envelope.Once, Features: envelope.Features, Request: mcp.Request{
 			Method: envelope.Method, Roots: envelope.Roots, LogLevel: envelope.LogLevel,
 			Params: root.Get("params"), Meta: root.Get("meta"), Capabilities: root.Get("capabilities"), Unanswered: root.Get("unanswered"),
 		}}

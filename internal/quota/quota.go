@@ -92,7 +92,7 @@ func (s *Share) ReadBody(ctx context.Context, from io.Reader, length int64, limi
 	}
 	// The server gets a copy, and the tree of "[0,0,0…]" takes far more than its text.
 	values := bytes.Count(body, []byte(",")) + bytes.Count(body, []byte("[")) + bytes.Count(body, []byte("{"))
-	return body, s.grow(int64(len(body)+min(values, rawjson.MaxValues)*valueBytes))
+	return body, s.grow(int64(len(body) + min(values, rawjson.MaxValues)*valueBytes))
 }
 
 func (s *Share) grow(size int64) error {

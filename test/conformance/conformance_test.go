@@ -26,7 +26,8 @@ const (
 // mix is one run of the suite, which plays the agent.
 type mix struct {
 	agent, server string
-	stdio         bool
+	// stateless sets the server's sessionPolicy.
+	stdio, stateless bool
 	// excused are the checks that a correct gateway cannot pass in this mix.
 	excused []excuse
 }
@@ -46,7 +47,8 @@ func TestConformance(t *testing.T) {
 	for _, mix := range []mix{
 		{agent: modern, server: modern, excused: []excuse{toolsDidNotChange()}},
 		{agent: legacy, server: legacy},
-		{agent: modern, server: legacy, excused: []excuse{toolsDidNotChange(), questionsHaveNoKeys()}},
+		{agent: modern, server: legacy, stateless: true, excused: []excuse{toolsDidNotChange(), questionsHaveNoKeys()}},
+		{agent: modern, server: legacy, excused: []excuse{toolsDidNotChange(), questionsHaveNoKeys(), oneSessionForAll()}},
 		{agent: legacy, server: modern, excused: []excuse{serverCannotAsk()}},
 		{agent: legacy, server: legacy, stdio: true},
 	} {
@@ -62,6 +64,9 @@ func TestConformance(t *testing.T) {
 				namespace, err := toolbind.NewNamespace(ctx, "conformance")
 				g.Expect(err).NotTo(HaveOccurred())
 				manifests := peers.BindEverything(peers.Serve(t, server), "Elicitation", "Sampling", "Roots")
+				if mix.stateless {
+					manifests = strings.Replace(manifests, "spec:\n", "spec:\n  sessionPolicy: Stateless\n", 1)
+				}
 				g.Expect(toolbind.Apply(ctx, namespace, manifests)).To(Succeed())
 				agent, err := toolbind.Agent(ctx, namespace, "peer")
 				g.Expect(err).NotTo(HaveOccurred())
@@ -79,6 +84,9 @@ func (m mix) String() string {
 	name := "agent=" + m.agent + ",server=" + m.server
 	if m.stdio {
 		name += ",stdio"
+	}
+	if m.stateless {
+		name += ",stateless"
 	}
 	return name
 }

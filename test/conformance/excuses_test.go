@@ -30,6 +30,14 @@ func questionsHaveNoKeys() excuse {
 	}
 }
 
+func oneSessionForAll() excuse {
+	return excuse{
+		status: "FAILURE",
+		checks: []string{"server-stateless/sep-2575-server-rejects-undeclared-capability", "server-stateless/sep-2575-missing-capability-http-400"},
+		reason: "the suite names no run, so its requests share one session, and an older server knows capabilities only by session",
+	}
+}
+
 func serverCannotAsk() excuse {
 	return excuse{
 		status: "FAILURE",

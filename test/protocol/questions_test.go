@@ -103,6 +103,22 @@ var _ = inEveryMix("a server's questions", func(agentRevision, serverRevision st
 	)
 })
 
+var _ = Describe("a caller with no run and no MCP session", func() {
+	It("is asked in the calls that have the capability, though its first had none", func(ctx context.Context) {
+		s := newServer(oldRevision, mcp.ServerOptions{}).tool("ask", func(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			answer, err := r.Session.Elicit(ctx, nameQuestion())
+			if err != nil {
+				return nil, err
+			}
+			return say("%s", answer.Action)
+		})
+		_, agent := install(ctx, s.manifest("s")+"  client: {features: [Elicitation]}", binding(`{servers: [{name: s, features: [Elicitation], tools: [{name: ask}]}]}`))
+		Expect(agent.Call(ctx, "ask", "{}")).To(HaveField("Text", "cancel"))
+		agent.Capabilities = `{"elicitation":{}}`
+		Expect(agent.Via(toolbind.Gateways[1]).Call(ctx, "ask", "{}")).To(HaveField("Raw", ContainSubstring("elicitation/create")))
+	})
+})
+
 var _ = Describe("a requestState", func() {
 	It("opens only for its caller and call, and pays again if it is replayed", func(ctx context.Context) {
 		s := newServer(newRevision, mcp.ServerOptions{}).tool("twice", func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -181,15 +181,15 @@ var _ = Describe("a binding that floods a server that hangs", func() {
 		_, flooder := install(ctx, hung.manifest("s"), binding(everyTool))
 		_, neighbour := install(ctx, newServer(newRevision, mcp.ServerOptions{}).tool("t", echo).manifest("s"), binding(everyTool))
 
-		// Parsed, each of these takes a little under a quarter of a binding's memory.
+		// Parsed, each of these takes a little under a seventh of a binding's memory.
 		dense := `{"a":[` + strings.Repeat("0,", 190_000) + `0]}`
 		var flood sync.WaitGroup
 		defer flood.Wait()
 		defer close(release)
-		for range 4 {
+		for range 7 {
 			flood.Go(func() { _, _ = flooder.Call(ctx, "t", dense) })
 		}
-		Eventually(waiting.Load).Should(BeEquivalentTo(4))
+		Eventually(waiting.Load).Should(BeEquivalentTo(7))
 		Expect(flooder.Call(ctx, "t", dense)).Error().To(HaveField("Code", http.StatusTooManyRequests))
 		Expect(neighbour.Call(ctx, "t", dense)).To(HaveField("IsError", false))
 	})

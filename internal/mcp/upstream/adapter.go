@@ -188,15 +188,19 @@ func (s *Session) route(p *pending, request *mcp.Message) {
 		p = s.soleCall()
 	}
 	var queue chan mcp.Message
+	var own rawjson.Node // Toolbind's answer, if it does not refuse
 	refusal := notEnabled(request.Method)
 	switch {
 	case request.Method == mcp.MethodPing:
 		s.client.pinged.Store(true)
+		own = rawjson.Object()
 	case !mcp.MayAsk(s.capabilities, request.Method):
 	case p != nil && p.asking != nil && mcp.MayAsk(p.asking.capabilities, request.Method):
 		queue = p.asking.questions
 	case request.Method != mcp.MethodListRoots && p == nil: // a guess could put one agent's question to another
 		refusal = mcp.Errorf(mcp.CodeInvalidRequest, "it is not clear which call this request is about; send it on that call's stream")
+	case request.Method == mcp.MethodElicit && !p.once: // a tool expects this of a client that has declared the method
+		own = rawjson.Object(rawjson.String("cancel").As("action"))
 	case request.Method != mcp.MethodListRoots: // the session has declared the method, so "not found" would mislead
 		refusal.Code = mcp.CodeInvalidRequest
 	case p != nil && mcp.MayNeedInput(p.request.Method): // the server may be waiting, so it is refused now and told to ask again later
@@ -209,8 +213,8 @@ func (s *Session) route(p *pending, request *mcp.Message) {
 	case queue <- *request:
 	default:
 		reply := mcp.Reply(request.ID, rawjson.Node{}, refusal)
-		if request.Method == mcp.MethodPing {
-			reply = mcp.Reply(request.ID, rawjson.Object(), nil)
+		if own.Exists() {
+			reply = mcp.Reply(request.ID, own, nil)
 		}
 		s.tell(&reply)
 	}

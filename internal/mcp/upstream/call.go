@@ -22,6 +22,8 @@ type Call struct {
 	HeaderParams []mcp.HeaderParam
 	// Once marks an approved call. It goes on the wire once whatever the answer, and the server can ask its agent nothing.
 	Once bool
+	// Features are declared if the call opens a private session, even where its Capabilities lack them.
+	Features mcp.Features
 	// Meter, if set, is asked for room before each part of a large answer is read.
 	Meter mcp.Meter
 }

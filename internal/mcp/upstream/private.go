@@ -35,7 +35,8 @@ type SessionState struct {
 // Open starts a private session for an owner, which names a binding. The session is nil if the server issues none.
 func (c *Client) Open(ctx context.Context, call *Call, owner string) (*Session, error) {
 	s, err := c.connect(ctx, call, func(ctx context.Context, call *Call) (*Session, error) {
-		s := c.newSession(call.Capabilities, call.Header)
+		basic := call.Features.Filter(rawjson.Raw([]byte(`{"elicitation":{},"sampling":{},"roots":{}}`)))
+		s := c.newSession(basic.Merge(call.Capabilities), call.Header)
 		go s.start(owner)
 		if err := s.await(ctx); err != nil {
 			s.End()
