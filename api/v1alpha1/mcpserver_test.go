@@ -67,6 +67,12 @@ var _ = describeRules("MCPServer", slices.Concat(injectionCases("spec.tools.inje
 		[]string{"", "clientSecretRef: " + secretRef + ", privateKeyRef: " + secretRef},
 	},
 	{
+		"spec.http.auth.oauth", "set at most one of issuer and tokenURL",
+		[]string{inHTTP("auth: {oauth: {clientID: c, clientSecretRef: " + secretRef + ", %s}}")},
+		[]string{"issuer: 'https://id.example'", "tokenURL: 'https://id.example/token'"},
+		[]string{"issuer: 'https://id.example', tokenURL: 'https://id.example/token'"},
+	},
+	{
 		"spec.http.auth.oauth", "keyID needs privateKeyRef", []string{inHTTP("auth: {oauth: {clientID: c, keyID: k, %s: " + secretRef + "}}")},
 		[]string{"privateKeyRef"}, []string{"clientSecretRef"},
 	},

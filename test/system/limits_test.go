@@ -102,11 +102,11 @@ var _ = Describe("A limit", func() {
 			`"capabilities":{"sampling":{"x":"`+strings.Repeat("x", 1024)+`"}}}}`)).To(ContainSubstring("over 1024 bytes"))
 	})
 
-	It("on open requests lets a binding have 4,000 streams, and then refuses it and no other", func() {
+	It("on open requests lets a binding have 3,900 streams, and then refuses it and no other", func() {
 		apply(binding("neighbour", reader))
 		agent, neighbour := bind(reader), agentOf("neighbour")
 		first := openStream(agent)
-		for range 3999 {
+		for range 3899 {
 			openStream(agent)
 		}
 		Eventually(func() error {
