@@ -135,6 +135,18 @@ func expired(r *v1alpha1.ApprovalRequest, beforeGap bool) *result {
 	return &result{refusal: mcp.Refuse(mcp.ApprovalExpired, "This call did not run. %s Call again to ask for a new approval.", cause)}
 }
 
+// fromBeforeGap quotes a server's answer without giving it as this call's: the agent may have had it, and undone the call,
+// in the history that is missing.
+func fromBeforeGap(r *v1alpha1.ApprovalRequest, res *result) *mcp.Refusal {
+	quoted := res.value
+	if res.failure != nil {
+		quoted = mcp.Reply(rawjson.Node{}, rawjson.Node{}, res.failure).Error
+	}
+	return mcp.Refuse(mcp.OutcomeUnknown, "An identical call ran at %s, and nothing was sent now. The cluster's history has a gap, "+
+		"as after a restore, so later calls may have undone it. Check its effect before you call again to ask for a new approval. "+
+		"The server's answer then was: %s", claimedAt(r).UTC().Format(time.RFC3339), quoted.Bytes())
+}
+
 // unreadable is for a request whose ending cannot be read or stored just now.
 func unreadable(r *v1alpha1.ApprovalRequest, err error) *Answer {
 	switch {

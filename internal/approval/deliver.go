@@ -47,12 +47,15 @@ func (b *Broker) deliver(ctx context.Context, w *watch, settings *v1alpha1.Appro
 		return unreadable(r, err)
 	}
 	answer := b.handOver(ctx, w, r, res)
+	if beforeGap && res.refusal == nil {
+		return answer.Instead(fromBeforeGap(r, res))
+	}
 	// Whoever calls this late may be another run of the agent, which must not take the result for a fresh one.
 	ranAt := endedBy(r)
 	if phase, _ := res.ending(); phase != r.Status.Phase { // the sender died before it could say when
 		ranAt = claimedAt(r)
 	}
-	answer.Replay = answer.Replay || beforeGap || now.After(ranAt.Add(settings.ReplayTime()))
+	answer.Replay = answer.Replay || now.After(ranAt.Add(settings.ReplayTime()))
 	return answer
 }
 

@@ -90,11 +90,12 @@ func TestNoResultIsReplayedAcrossAGap(t *testing.T) {
 	d.Expect(d.b.ask(d.call(on))).To(told(mcp.ApprovalPending, "already ran", name))
 }
 
-func TestAResultFromBeforeAGapThatSeemsUndeliveredIsMarked(t *testing.T) {
+func TestAResultFromBeforeAGapThatSeemsUndeliveredIsOnlyQuoted(t *testing.T) {
 	d := newDesk(t)
-	d.uncollected(d.call(on))
+	name := d.uncollected(d.call(on))
 	d.markClock.Step(2 * time.Minute)
-	d.Expect(d.b.ask(d.call(on))).To(And(told(audit.Succeeded, on), replayed(true)))
+	d.Expect(d.b.ask(d.call(on))).To(told(mcp.OutcomeUnknown, "An identical call ran at", `answer then was: {"content"`))
+	d.Expect(d.b.ask(d.call(on))).To(told(mcp.ApprovalPending, "already ran", name))
 }
 
 func TestAfterExpiresAtAnIdenticalCallIsANewOne(t *testing.T) {
