@@ -1,6 +1,6 @@
 module toolbind.dev/toolbind/hack/tools
 
-go 1.26.7
+go 1.27.0
 
 tool (
 	sigs.k8s.io/controller-tools/cmd/controller-gen

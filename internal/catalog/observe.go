@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"toolbind.dev/toolbind/internal/rawjson"
 	"toolbind.dev/toolbind/internal/text"

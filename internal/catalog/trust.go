@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 )

@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"

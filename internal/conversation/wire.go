@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/mcp/upstream"

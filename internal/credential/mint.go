@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"toolbind.dev/toolbind/internal/rawjson"
 	"toolbind.dev/toolbind/internal/text"

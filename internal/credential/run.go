@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"toolbind.dev/toolbind/internal/binding"
 	"toolbind.dev/toolbind/internal/seal"

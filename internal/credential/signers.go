@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"k8s.io/apimachinery/pkg/types"
 
 	"toolbind.dev/toolbind/internal/approval"

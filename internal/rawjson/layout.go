@@ -4,7 +4,7 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 )
 
 // Node is an immutable JSON value. The zero Node is a value that is absent.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"toolbind.dev/toolbind/internal/rawjson"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"toolbind.dev/toolbind/internal/rawjson"

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"golang.org/x/crypto/chacha20poly1305"
 )
 

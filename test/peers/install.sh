@@ -24,11 +24,10 @@ conda() {
 }
 
 node_directory() {
-  # Node 24 runs TypeScript as it is.
-  if node -e 'process.exit(+(parseInt(process.versions.node) < 24))' 2>/dev/null; then
+  if node -e 'process.exit(+(parseInt(process.versions.node) < 26))' 2>/dev/null; then
     dirname "$(command -v node)"
   else
-    conda nodejs=24.16.0
+    conda nodejs=26.10.0
   fi
 }
 

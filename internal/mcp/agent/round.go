@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"toolbind.dev/toolbind/internal/mcp"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"toolbind.dev/toolbind/internal/mcp"
 	"toolbind.dev/toolbind/internal/pool"
