@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -57,6 +58,9 @@ func (r *ApprovalReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Mana
 		indexer.IndexField(ctx, kind, openRequestsOfServer, indexOpenRequestServer),
 	); err != nil {
 		return fmt.Errorf("indexing requests: %w", err)
+	}
+	if err := mgr.Add(manager.RunnableFunc(r.makeRoom)); err != nil {
+		return err
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("approval").
 		For(kind, builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return !justApproved(e) }})).
@@ -165,20 +169,31 @@ func (r *ApprovalReconciler) cleanUp(ctx context.Context, request *v1alpha1.Appr
 	if now.Before(resultUntil) {
 		return ctrl.Result{RequeueAfter: resultUntil.Sub(now)}, nil
 	}
-	if request.Status.Claim != nil {
-		var result corev1.ConfigMap
-		err := r.Live.Get(ctx, approval.ResultKey(request), &result)
-		if err == nil && metav1.IsControlledBy(&result, request) {
-			err = deleteExactly(ctx, r.Live, &result)
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return ctrl.Result{}, fmt.Errorf("deleting the result: %w", err)
-		}
+	if err := r.deleteResult(ctx, request); err != nil {
+		return ctrl.Result{}, err
 	}
 	if now.Before(requestUntil) {
 		return ctrl.Result{RequeueAfter: requestUntil.Sub(now)}, nil
 	}
-	// The version too, since a first delivery that the cache has missed would extend its life.
-	err := r.Live.Delete(ctx, request, client.Preconditions{UID: &request.UID, ResourceVersion: &request.ResourceVersion})
-	return ctrl.Result{}, unlessStale(err)
+	return ctrl.Result{}, r.deleteRequest(ctx, request)
+}
+
+func (r *ApprovalReconciler) deleteResult(ctx context.Context, request *v1alpha1.ApprovalRequest) error {
+	if request.Status.Claim == nil {
+		return nil
+	}
+	var result corev1.ConfigMap
+	err := r.Live.Get(ctx, approval.ResultKey(request), &result)
+	if err == nil && metav1.IsControlledBy(&result, request) {
+		err = deleteExactly(ctx, r.Live, &result)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting the result: %w", err)
+	}
+	return nil
+}
+
+// deleteRequest names the version too, since a first delivery that the cache has missed would extend the request's life.
+func (r *ApprovalReconciler) deleteRequest(ctx context.Context, request *v1alpha1.ApprovalRequest) error {
+	return unlessStale(r.Live.Delete(ctx, request, client.Preconditions{UID: &request.UID, ResourceVersion: &request.ResourceVersion}))
 }

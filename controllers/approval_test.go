@@ -1,6 +1,8 @@
 package controllers_test
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -128,6 +130,21 @@ var _ = Describe("An ApprovalRequest", func() {
 		Eventually(t.events).WithArguments("NotSent").Should(HaveLen(1))
 		t.request("r", failed, "NotSent", "not sent")
 		Expect(audited("decision")()).To(BeEmpty())
+	})
+
+	It("makes room for new ones before keepFor has passed", func() {
+		long := time.Now().Add(-time.Hour)
+		for i := range 35 {
+			name := fmt.Sprint("r", i)
+			t.openRequest(name, func(call *v1alpha1.Call) { call.Arguments = strings.Repeat("<", 166<<10) })
+			t.asGateway(name, func(request *v1alpha1.ApprovalRequest) {
+				approval.End(request, v1alpha1.PhaseExpired, v1alpha1.EndWithdrawn, long.Add(time.Duration(i)*time.Second))
+				request.Status.DeliveredAt = &metav1.MicroTime{Time: long}
+			})
+		}
+		withoutOperator(func() {}) // a new one looks at once
+		Eventually(t.get).WithArguments("r2", &v1alpha1.ApprovalRequest{}).Should(Satisfy(apierrors.IsNotFound))
+		Expect(t.get("r3", &v1alpha1.ApprovalRequest{})).To(Succeed())
 	})
 
 	It("expires in time, approved or not", func() {

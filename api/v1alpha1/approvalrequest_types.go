@@ -309,6 +309,12 @@ type ApprovalRequestStatus struct {
 	// +optional
 	DeliveredAt *metav1.MicroTime `json:"deliveredAt,omitempty"`
 
+	// ResultBytes is the size of the result that was kept, which counts against the limits on storage. Absent, none was.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1048576
+	// +optional
+	ResultBytes int32 `json:"resultBytes,omitempty"`
+
 	// Notified is the phase that the binding's notify webhook was last told of.
 	// +optional
 	Notified Phase `json:"notified,omitempty"`

@@ -40,6 +40,9 @@ func (t *Ticket) Claim(ctx context.Context, live *Call) (*Claim, error) {
 	if err != nil || !b.spendable(r) {
 		return nil, ignoreDeleted(err)
 	}
+	if err := b.tracker.roomForResult(r, b.Clock.Now()); err != nil {
+		return nil, err
+	}
 	switch ownerGate := t.ownerGate(live); {
 	case r.Spec.Request.Epoch != epoch.Number:
 		return nil, t.Expire(ctx, v1alpha1.EndHistoryGap)

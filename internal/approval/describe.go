@@ -121,12 +121,17 @@ func checkSize(arguments string) error {
 			"This call needs approval, and its arguments are too large to show: %d bytes, of at most %d. Send less.",
 			len(arguments), v1alpha1.MaxArgumentsBytes)
 	}
-	if stored, _ := json.Marshal(arguments); len(stored) > maxStoredBytes {
+	if stored := storedSize(arguments); stored > maxStoredBytes {
 		return mcp.Refuse(mcp.InvalidArguments,
 			"This call needs approval, and its arguments are too large to store: %d bytes once <, > and & are escaped, "+
-				"of at most %d. Send less.", len(stored), maxStoredBytes)
+				"of at most %d. Send less.", stored, maxStoredBytes)
 	}
 	return nil
+}
+
+func storedSize(arguments string) int {
+	stored, _ := json.Marshal(arguments) // a string always encodes
+	return len(stored)
 }
 
 // AuditRecord returns a line about a request.

@@ -120,6 +120,9 @@ func (b *Broker) record(ctx context.Context, w *watch, res *result) error {
 			func(r *v1alpha1.ApprovalRequest) bool { return r.Status.Phase != phase },
 			func(r *v1alpha1.ApprovalRequest) {
 				End(r, phase, reason, b.Clock.Now())
+				if size := res.value.Size(); size <= maxStoredBytes {
+					r.Status.ResultBytes = int32(size)
+				}
 				r.Status.DeliveredAt = nil // whoever was told "unknown" has not had this result
 			})
 		return err

@@ -11,19 +11,8 @@ import (
 	"toolbind.dev/toolbind/internal/mcp"
 )
 
-// Caps on the requests of one binding.
-const (
-	maxOpen = 1000
-	maxKept = 10000
-)
-
-// Strip is an informer transform that drops the bulk of a request. Whoever needs the arguments reads them live.
-func Strip(object any) (any, error) {
-	if r, ok := object.(*v1alpha1.ApprovalRequest); ok {
-		r.ManagedFields, r.Spec.Request.Arguments = nil, ""
-	}
-	return object, nil
-}
+// maxOpen caps the open requests of one binding.
+const maxOpen = 1000
 
 // tracker mirrors the informer, to count requests and wake their waiters. Nothing is ever sent on its word.
 type tracker struct {
@@ -37,6 +26,9 @@ type tracker struct {
 	uncollected map[callerKey]map[types.UID]*v1alpha1.ApprovalRequest
 	// claimed holds when each request that was seen with a claim expires. It outlasts a restore of etcd.
 	claimed map[types.UID]time.Time
+	// stored was counted at weighedAt, and has each request added that has come since.
+	stored    usage
+	weighedAt time.Time
 }
 
 func newTracker() *tracker {
@@ -46,6 +38,7 @@ func newTracker() *tracker {
 		unfinished:  map[string]map[types.UID]*v1alpha1.ApprovalRequest{},
 		uncollected: map[callerKey]map[types.UID]*v1alpha1.ApprovalRequest{},
 		claimed:     map[types.UID]time.Time{},
+		stored:      newUsage(),
 	}
 }
 
@@ -82,6 +75,9 @@ func (t *tracker) OnDelete(object any) {
 }
 
 func (t *tracker) put(r *v1alpha1.ApprovalRequest) {
+	if t.bindings[r.BindingKey()][r.Name] == nil {
+		t.stored.add(r, weight(r, t.weighedAt))
+	}
 	putIn(t.bindings, r.BindingKey(), r.Name, r)
 	if conversation := r.Spec.Request.Conversation.ID; r.UID != "" && !r.Status.Phase.Final() {
 		putIn(t.unfinished, conversation, r.UID, r)
@@ -123,15 +119,14 @@ func (t *tracker) reserve(r *v1alpha1.ApprovalRequest, now time.Time) (cancel fu
 	if requests[r.Name] != nil {
 		return func() {}, nil
 	}
-	if len(requests) >= maxKept {
-		return nil, mcp.Refuse(mcp.Unavailable, "This binding has %d approval requests on record, which is the limit, so "+
-			"this call was not sent. Its owner can lower spec.approvals.keepFor.", maxKept)
+	reservation := stripped(r)
+	if err := t.weigh(now).refusal(r, weight(reservation, now)); err != nil {
+		return nil, err
 	}
 	if len(requests) >= maxOpen && countOpen(requests, now) >= maxOpen {
 		return nil, mcp.Refuse(mcp.Unavailable, "This binding has %d calls waiting for approval, which is the limit, so "+
 			"this call was not sent. Call again when some have been decided.", maxOpen)
 	}
-	reservation := stripped(r)
 	t.put(reservation)
 	return func() {
 		t.mu.Lock()
@@ -140,6 +135,26 @@ func (t *tracker) reserve(r *v1alpha1.ApprovalRequest, now time.Time) (cancel fu
 			t.remove(reservation)
 		}
 	}, nil
+}
+
+// roomForResult returns nil unless results have taken a request's binding well past a cap.
+func (t *tracker) roomForResult(r *v1alpha1.ApprovalRequest, now time.Time) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.weigh(now).refusal(r, -resultSlack)
+}
+
+// weigh counts anew at most once a second. The caller holds the lock.
+func (t *tracker) weigh(now time.Time) *usage {
+	if now.Sub(t.weighedAt).Abs() >= time.Second {
+		t.stored, t.weighedAt = newUsage(), now
+		for _, requests := range t.bindings {
+			for _, r := range requests {
+				t.stored.add(r, weight(r, now))
+			}
+		}
+	}
+	return &t.stored
 }
 
 func countOpen(requests map[string]*v1alpha1.ApprovalRequest, now time.Time) (open int) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/types"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/audit"
@@ -55,15 +56,31 @@ func TestOpenRequestsAreCappedAndTheirWaitersDoNotPoll(t *testing.T) {
 	d.Eventually(func() reply { return d.a.ask(d.call(won)) }).Should(told(mcp.ApprovalPending))
 }
 
-func TestKeptRequestsAreCapped(t *testing.T) {
+func TestLargeRequestsFillTheirBindingsStorageUntilEtcdHasCompactedThem(t *testing.T) {
 	d := newDesk(t)
-	var last *v1alpha1.ApprovalRequest
-	for i := range 10000 {
-		last = &v1alpha1.ApprovalRequest{ObjectMeta: *d.binding.ObjectMeta.DeepCopy()}
-		last.Name, last.Spec.Request.Binding, last.Status.Phase = fmt.Sprint(i), d.binding.Name, v1alpha1.PhaseSucceeded
-		d.a.Handler().OnAdd(last, true)
+	large := func(i int) attempt { return d.call(fmt.Sprintf(`{"n":%d,"a":"%s"}`, i, strings.Repeat("<", 166<<10))) }
+	for i := range 10 {
+		d.approved(large(i))
 	}
-	d.Expect(d.a.ask(d.call(won))).To(told(mcp.Unavailable, "keepFor"))
-	d.a.Handler().OnDelete(last)
-	d.Expect(d.a.ask(d.call(won))).To(told(mcp.ApprovalPending))
+	d.Eventually(func() reply { return d.b.ask(large(10)) }).Should(told(mcp.Unavailable, "This binding's", "128 MiB"))
+	d.Expect(d.a.ask(d.call(won, func(c *attempt) { c.Binding.Name, c.Binding.UID = "other", "other" }))).To(told(mcp.ApprovalPending))
+	d.Expect(d.a.hold(large(0)).Outcome).To(Equal(audit.Succeeded))
+	d.Expect(d.a.ask(large(11))).To(told(mcp.Unavailable))
+	d.clock.Step(11 * time.Minute)
+	d.Eventually(func() reply { return d.a.ask(large(11)) }).Should(told(mcp.ApprovalPending))
+}
+
+func TestNoCallIsClaimedWhileResultsOverfillItsBindingsStorage(t *testing.T) {
+	d := newDesk(t)
+	name := d.run(d.call(on))
+	d.Expect(d.request(name).Status.ResultBytes).To(BeNumerically(">", len(on)))
+	d.approved(d.call(won))
+	for i := range 170 {
+		ran := d.request(name)
+		ran.Name, ran.UID, ran.Status.ResultBytes = fmt.Sprint(i), types.UID(fmt.Sprint(i)), 1000<<10
+		d.a.Handler().OnAdd(ran, false)
+	}
+	d.Expect(d.a.hold(d.call(won))).To(told(mcp.Unavailable, "storage"))
+	d.clock.Step(11 * time.Minute)
+	d.Expect(d.a.hold(d.call(won))).To(told(audit.Succeeded))
 }

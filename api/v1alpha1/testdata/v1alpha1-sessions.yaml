@@ -42,3 +42,4 @@ status:
     session: 4ZCQ2MIYKPYPFLPW4KEBNYIXWG
   startedAt: "2027-01-01T00:00:00Z"
   finishedAt: "2027-01-01T00:00:01Z"
+  resultBytes: 120

@@ -455,6 +455,13 @@ spec:
                 - NotSent
                 - InvalidOutput
                 type: string
+              resultBytes:
+                description: ResultBytes is the size of the result that was kept,
+                  which counts against the limits on storage. Absent, none was.
+                format: int32
+                maximum: 1048576
+                minimum: 0
+                type: integer
               session:
                 description: |-
                   Session is set if the conversation in spec.request had no session when it first asked, and has asked again in this
