@@ -95,7 +95,7 @@ var _ = Describe("A ToolBinding", func() {
 		t.apply(upstream.Manifest("crm") + "  allowedNamespaces: {from: Selector, selector: {matchLabels: {crm: allowed}}}\n")
 		guest.apply(bindingManifest("desk", "servers: [{name: crm, namespace: "+t.namespace+", tools: [{name: get_deal}]}]"))
 		guest.binding("desk", inProgress, v1alpha1.ReasonServerNotFound)
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: guest.namespace}}
+		namespace := &corev1.Namespace{Name: guest.namespace}
 		t.patch(namespace, `{"metadata":{"labels":{"crm":"allowed"}}}`)
 		guest.readyBinding("desk")
 		t.patch(namespace, `{"metadata":{"labels":{"crm":null}}}`)

@@ -47,7 +47,7 @@ func bridgeMeta(server *v1alpha1.MCPServer) metav1.ObjectMeta {
 
 func bridgeDeployment(server *v1alpha1.MCPServer, bridgeImage, token string) *appsv1.Deployment {
 	return &appsv1.Deployment{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
+		APIVersion: "apps/v1", Kind: "Deployment",
 		ObjectMeta: bridgeMeta(server),
 		Spec: appsv1.DeploymentSpec{
 			// Sessions live in one Pod's processes, and a claimed volume may not mount twice.
@@ -75,9 +75,8 @@ func bridgePod(stdio *v1alpha1.StdioServer, bridgeImage, token string) corev1.Po
 	scratch := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 	volumes := []corev1.Volume{{Name: "toolbind-bin", VolumeSource: scratch}, {Name: "toolbind-tmp", VolumeSource: scratch}}
 	for _, v := range stdio.Volumes {
-		volumes = append(volumes, corev1.Volume{Name: v.Name, VolumeSource: corev1.VolumeSource{
-			Secret: v.Secret, ConfigMap: v.ConfigMap, EmptyDir: v.EmptyDir, PersistentVolumeClaim: v.PersistentVolumeClaim,
-		}})
+		volumes = append(volumes, corev1.Volume{Name: v.Name,
+			Secret: v.Secret, ConfigMap: v.ConfigMap, EmptyDir: v.EmptyDir, PersistentVolumeClaim: v.PersistentVolumeClaim})
 	}
 	return corev1.PodSpec{
 		ServiceAccountName:           stdio.ServiceAccountName,
@@ -137,7 +136,7 @@ func serverContainer(stdio *v1alpha1.StdioServer, token string) corev1.Container
 		SecurityContext: unprivileged(),
 		Ports:           []corev1.ContainerPort{{Name: "mcp", ContainerPort: connect.BridgePort, Protocol: corev1.ProtocolTCP}},
 		ReadinessProbe: &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromString("mcp")}},
+			TCPSocket:     &corev1.TCPSocketAction{Port: intstr.FromString("mcp")},
 			PeriodSeconds: 2, TimeoutSeconds: 2, SuccessThreshold: 1, FailureThreshold: 5,
 		},
 	}
@@ -152,7 +151,7 @@ func unprivileged() *corev1.SecurityContext {
 
 func bridgeService(server *v1alpha1.MCPServer) *corev1.Service {
 	return &corev1.Service{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
+		APIVersion: "v1", Kind: "Service",
 		ObjectMeta: bridgeMeta(server),
 		Spec: corev1.ServiceSpec{
 			Type:     corev1.ServiceTypeClusterIP,
@@ -167,7 +166,7 @@ func bridgeService(server *v1alpha1.MCPServer) *corev1.Service {
 // bridgePolicy lets only Toolbind's own Pods reach the bridge. Where policies are not enforced, its token still does.
 func bridgePolicy(server *v1alpha1.MCPServer, toolbindNamespace string) *networkingv1.NetworkPolicy {
 	return &networkingv1.NetworkPolicy{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy"},
+		APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy",
 		ObjectMeta: bridgeMeta(server),
 		Spec: networkingv1.NetworkPolicySpec{
 			PodSelector: metav1.LabelSelector{MatchLabels: bridgeSelector(server)},

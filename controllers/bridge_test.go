@@ -32,7 +32,7 @@ var _ = Describe("A stdio server", func() {
 	var t *tenant
 	BeforeEach(func() {
 		t = newTenant()
-		t.patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: t.namespace}},
+		t.patch(&corev1.Namespace{Name: t.namespace},
 			`{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`)
 	})
 	deployment := func() *appsv1.Deployment {

@@ -57,10 +57,9 @@ func (d *discovery) follow(server *v1alpha1.MCPServer, settings connect.Settings
 		p.stop()
 	}
 	ctx, stop := context.WithCancel(d.lifetime)
-	p := &runningProbe{uid: server.UID, started: time.Now(), stop: stop, probe: probe{
+	p := &runningProbe{uid: server.UID, started: time.Now(), stop: stop,
 		settings: settings, client: d.dialer.Open(settings), interval: interval, timeout: timeout,
-		found: func() { d.queue.Add(reconcile.Request{NamespacedName: key}) },
-	}}
+		found: func() { d.queue.Add(reconcile.Request{NamespacedName: key}) }}
 	d.probes[key] = p
 	go p.run(ctx)
 	return p

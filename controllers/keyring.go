@@ -86,9 +86,7 @@ func (r *KeyringReconciler) Reconcile(ctx context.Context, request ctrl.Request)
 
 func (r *KeyringReconciler) create(ctx context.Context) error {
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: r.Namespace, Name: seal.SecretName, Labels: map[string]string{v1alpha1.CredentialLabel: keyringLabel},
-		},
+		Namespace: r.Namespace, Name: seal.SecretName, Labels: map[string]string{v1alpha1.CredentialLabel: keyringLabel},
 		Type: keyringType,
 		Data: map[string][]byte{seal.SecretKey: seal.New(time.Now()).Marshal()},
 	}

@@ -17,10 +17,9 @@ import (
 func TestTheNamespaceWithMostUnusedRecordsLosesItsOldest(t *testing.T) {
 	record := func(namespace, name, unused string) metav1.PartialObjectMetadata {
 		hash := sha256.Sum256([]byte("ToolBinding " + namespace + "/" + name + " "))
-		return metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		return metav1.PartialObjectMetadata{
 			Namespace: "home", Name: fmt.Sprintf("%s-trust-%x", name, hash[:16]), Labels: map[string]string{trust.Label: "central"},
-			Annotations: map[string]string{"toolbind.dev/subject": "ToolBinding " + namespace + " " + name + " uid", unusedAnnotation: unused},
-		}}
+			Annotations: map[string]string{"toolbind.dev/subject": "ToolBinding " + namespace + " " + name + " uid", unusedAnnotation: unused}}
 	}
 	records := []metav1.PartialObjectMetadata{
 		record("quiet", "a", "2027-01-01T00:00:00Z"), record("busy", "used", ""),
@@ -34,12 +33,12 @@ func TestTheNamespaceWithMostUnusedRecordsLosesItsOldest(t *testing.T) {
 }
 
 func TestALateRecordMovesNoNameOfAnEstablishedBinding(t *testing.T) {
-	b := &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Now()}}
+	b := &v1alpha1.ToolBinding{CreationTimestamp: metav1.Now()}
 	history := func(owner string) *v1alpha1.NameHistory {
 		return &v1alpha1.NameHistory{Spec: binding.NamingDigest(b), Owners: map[string]string{"pay": owner}}
 	}
 	b.Status.ObservedGeneration, b.Status.Names = 1, history("0")
-	past := trust.Past{Local: []*trust.Copy{{Record: trust.Record{Names: history("1")}}}}
+	past := trust.Past{Local: []*trust.Copy{{Names: history("1")}}}
 	for age, want := range map[time.Duration]string{59 * time.Minute: "1", 61 * time.Minute: "0"} {
 		if got := recallNames(b, past, b.CreationTimestamp.Add(age)).Owners["pay"]; got != want {
 			t.Errorf("after %s the name is server %s's", age, got)

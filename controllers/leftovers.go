@@ -127,7 +127,7 @@ func (r *leftoverReconciler) mark(ctx context.Context, configMap *metav1.Partial
 
 // deleteUnchanged deletes a ConfigMap unless something has written it since it was read, and so may be using it.
 func deleteUnchanged(ctx context.Context, live client.Writer, configMap metav1.Object) error {
-	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: configMap.GetNamespace(), Name: configMap.GetName()}}
+	object := &corev1.ConfigMap{Namespace: configMap.GetNamespace(), Name: configMap.GetName()}
 	if err := live.Delete(ctx, object, client.Preconditions{ResourceVersion: new(configMap.GetResourceVersion())}); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting ConfigMap %s: %w", object.Name, err)
 	}

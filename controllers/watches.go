@@ -59,7 +59,7 @@ func serverOfPod(_ context.Context, pod client.Object) []ctrl.Request {
 	if name == "" {
 		return nil
 	}
-	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: name}}}
+	return []ctrl.Request{{Namespace: pod.GetNamespace(), Name: name}}
 }
 
 // enqueueAll answers any event by queueing every object of one kind.

@@ -84,15 +84,15 @@ var _ = Describe("Deciding a request", func() {
 	// grant returns once the API server has seen the right.
 	grant := func(namespace string, subject rbacv1.Subject, verb, resource string, names ...string) {
 		role := &rbacv1.Role{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "role-"},
+			Namespace: namespace, GenerateName: "role-",
 			Rules: []rbacv1.PolicyRule{
 				{APIGroups: []string{"toolbind.dev"}, Verbs: []string{verb}, Resources: []string{resource}, ResourceNames: names},
 			},
 		}
 		Expect(cluster.Client.Create(ctx, role)).To(Succeed())
 		Expect(cluster.Client.Create(ctx, &rbacv1.RoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: role.Name},
-			RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: role.Name}, Subjects: []rbacv1.Subject{subject},
+			Namespace: namespace, Name: role.Name,
+			RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name}, Subjects: []rbacv1.Subject{subject},
 		})).To(Succeed())
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: subject.Name, Groups: []string{subject.Name},
@@ -110,7 +110,7 @@ var _ = Describe("Deciding a request", func() {
 	team := rbacv1.Subject{Kind: rbacv1.GroupKind, Name: "team"}
 	open := func(edit func(*v1alpha1.Call)) {
 		request = &v1alpha1.ApprovalRequest{
-			ObjectMeta: metav1.ObjectMeta{Namespace: tenant, GenerateName: "request-"},
+			Namespace: tenant, GenerateName: "request-",
 			Spec: v1alpha1.ApprovalRequestSpec{Request: v1alpha1.Call{
 				Binding: binding.Name, BindingUID: binding.UID, Server: "crm", ServerNamespace: shared, Tool: "update_deal", Arguments: "{}",
 				Subject: "system:serviceaccount:sales:agent", User: "carol@example.com", ExpiresAt: metav1.NewTime(time.Now().Add(time.Hour)),
@@ -128,8 +128,8 @@ var _ = Describe("Deciding a request", func() {
 	BeforeEach(func() {
 		tenant, shared = must(cluster.NewNamespace(ctx, "tenant")), must(cluster.NewNamespace(ctx, "shared"))
 		binding = &v1alpha1.ToolBinding{
-			ObjectMeta: metav1.ObjectMeta{Namespace: tenant, Name: "deal-desk"},
-			Spec:       v1alpha1.ToolBindingSpec{Servers: []v1alpha1.BoundServer{{Name: "crm", Namespace: shared}}},
+			Namespace: tenant, Name: "deal-desk",
+			Spec: v1alpha1.ToolBindingSpec{Servers: []v1alpha1.BoundServer{{Name: "crm", Namespace: shared}}},
 		}
 		Expect(cluster.Client.Create(ctx, binding)).To(Succeed())
 		Expect(cluster.Grant(ctx, tenant, "alice", "toolbind-approver")).To(Succeed())
@@ -237,7 +237,7 @@ var _ = Describe("Deciding a request", func() {
 
 	It("gives no shipped role a way round", func() {
 		gateway, approver := must(cluster.ClientFor(cluster.Gateway)), must(cluster.ClientFor(cluster.User("alice")))
-		decided := &v1alpha1.ApprovalRequest{ObjectMeta: metav1.ObjectMeta{Namespace: tenant, Name: "decided"}, Spec: request.Spec}
+		decided := &v1alpha1.ApprovalRequest{Namespace: tenant, Name: "decided", Spec: request.Spec}
 		decided.Spec.Decision, decided.Spec.DecidedBy = v1alpha1.DecisionApproved, "alice"
 		Expect(gateway.Create(ctx, decided)).To(refused("already decided"))
 		Expect(approver.Create(ctx, decided)).To(Satisfy(apierrors.IsForbidden))

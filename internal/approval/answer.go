@@ -68,7 +68,7 @@ func (a *Answer) Render() (rawjson.Node, error) {
 }
 
 func refused(r *v1alpha1.ApprovalRequest, refusal *mcp.Refusal) *Answer {
-	return &Answer{result: result{refusal: refusal}, Request: r}
+	return &Answer{refusal: refusal, Request: r}
 }
 
 func waiting(r *v1alpha1.ApprovalRequest, phase v1alpha1.Phase) *Answer {

@@ -27,11 +27,11 @@ type stored struct {
 
 func fixedCall() *Call {
 	server := &v1alpha1.MCPServer{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shared", Name: "crm", UID: "server-uid"},
-		Spec:       v1alpha1.MCPServerSpec{HTTP: &v1alpha1.HTTPServer{URL: "https://crm.example.com/mcp"}},
+		Namespace: "shared", Name: "crm", UID: "server-uid",
+		Spec: v1alpha1.MCPServerSpec{HTTP: &v1alpha1.HTTPServer{URL: "https://crm.example.com/mcp"}},
 	}
 	return &Call{
-		Binding: &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: "sales", Name: "deal-desk", UID: "binding-uid"}},
+		Binding: &v1alpha1.ToolBinding{Namespace: "sales", Name: "deal-desk", UID: "binding-uid"},
 		Caller:  binding.Caller{Subject: "binding:sales/deal-desk", User: "operator-A", Run: "run-7"},
 		Verdict: binding.Verdict{
 			Tool:      &binding.Tool{UpstreamName: "update_deal", Digest: "sha256:ab", Injected: "token", Server: &binding.Server{Object: server}},

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -148,9 +147,7 @@ func (t *Ticket) newRequest(number int, epoch history.Epoch) *v1alpha1.ApprovalR
 	}
 	call.Reason = text.Line(call.Reason, 2048)
 	return &v1alpha1.ApprovalRequest{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: through.Namespace, Name: namePrefix(call) + strconv.Itoa(number), OwnerReferences: v1alpha1.OwnedBy("ToolBinding", through),
-		},
+		Namespace: through.Namespace, Name: namePrefix(call) + strconv.Itoa(number), OwnerReferences: v1alpha1.OwnedBy("ToolBinding", through),
 		Spec: v1alpha1.ApprovalRequestSpec{Request: call},
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -138,7 +137,7 @@ func (b *Broker) keep(ctx context.Context, r *v1alpha1.ApprovalRequest, res *res
 	defer cancel()
 	key := ResultKey(r)
 	err := b.Client.Create(ctx, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, OwnerReferences: v1alpha1.OwnedBy("ApprovalRequest", r)},
+		Namespace: key.Namespace, Name: key.Name, OwnerReferences: v1alpha1.OwnedBy("ApprovalRequest", r),
 		Immutable:  new(true),
 		BinaryData: map[string][]byte{resultKey: res.seal(b.Keys(), r.UID)},
 	})

@@ -81,7 +81,8 @@ func (u *usage) add(r *v1alpha1.ApprovalRequest, bytes int) {
 
 // refusal returns nil if there is room for more bytes of a request's binding.
 func (u *usage) refusal(r *v1alpha1.ApprovalRequest, more int) error {
-	whose, limit := "", 0
+	var whose string
+	var limit int
 	switch ofNamespace, total := u.namespaces[r.Namespace]+more, u.total+more; {
 	case u.bindings[r.BindingKey()]+more > maxBindingBytes:
 		whose, limit = "This binding's", maxBindingBytes

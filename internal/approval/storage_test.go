@@ -13,7 +13,7 @@ import (
 )
 
 func requestOf(namespace, binding string) *v1alpha1.ApprovalRequest {
-	r := &v1alpha1.ApprovalRequest{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}
+	r := &v1alpha1.ApprovalRequest{Namespace: namespace}
 	r.Spec.Request.Binding = binding
 	return r
 }

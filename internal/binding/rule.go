@@ -41,8 +41,8 @@ func ownerRules(server *v1alpha1.MCPServer, label string) []*rule {
 	var rules []*rule
 	for i, entry := range server.Spec.Tools {
 		rules = append(rules, &rule{
-			BoundTool: v1alpha1.BoundTool{Name: entry.Name, Rules: entry.Rules},
-			field:     fmt.Sprintf("MCPServer %q spec.tools[%d]", label, i), owner: true, deny: entry.Deny,
+			Name: entry.Name, Rules: entry.Rules,
+			field: fmt.Sprintf("MCPServer %q spec.tools[%d]", label, i), owner: true, deny: entry.Deny,
 		})
 	}
 	return rules
@@ -55,8 +55,8 @@ func bindingRules(entry *v1alpha1.BoundServer, index int) []*rule {
 	}
 	if len(entry.Inject) > 0 {
 		rules = append(rules, &rule{
-			BoundTool: v1alpha1.BoundTool{Name: "*", Rules: v1alpha1.Rules{Inject: entry.Inject}},
-			field:     fmt.Sprintf("spec.servers[%d]", index),
+			Name: "*", Inject: entry.Inject,
+			field: fmt.Sprintf("spec.servers[%d]", index),
 		})
 	}
 	return rules

@@ -60,7 +60,7 @@ func (w *world) decode(manifest string, into any) {
 // apply creates or edits a server, and leaves its catalog as it was.
 func (w *world) apply(name, spec string) *v1alpha1.MCPServer {
 	w.Helper()
-	server := &v1alpha1.MCPServer{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: metav1.NewTime(w.created)}}
+	server := &v1alpha1.MCPServer{Namespace: namespace, Name: name, CreationTimestamp: metav1.NewTime(w.created)}
 	if w.decode(spec, &server.Spec); server.Spec.Stdio == nil && server.Spec.HTTP == nil {
 		server.Spec.HTTP = &v1alpha1.HTTPServer{URL: "https://crm.example.com/mcp", InjectableHeaders: []v1alpha1.HeaderName{"X-User", "X_User"}}
 	}
@@ -91,7 +91,7 @@ func (w *world) discover(name, instructions string, tools ...string) *world {
 }
 
 func (w *world) secret(name, value string) {
-	w.secrets[binding.SecretKey{Namespace: namespace, SecretKeyRef: v1alpha1.SecretKeyRef{Name: name, Key: "k"}}] = binding.Secret{Value: value}
+	w.secrets[binding.SecretKey{Namespace: namespace, Name: name, Key: "k"}] = binding.Secret{Value: value}
 }
 
 func (w *world) bind(spec string) *binding.Table {

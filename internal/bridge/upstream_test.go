@@ -52,11 +52,11 @@ func TestToolbindReportsWhyACommandFailed(t *testing.T) {
 func TestToolbindKnowsThatACallMayHaveRunInAProcessThatDied(t *testing.T) {
 	b := startBridge(t, Options{}, nil)
 	client := b.toolbind()
-	_, err := client.Exchange(t.Context(), &upstream.Call{Request: mcp.Request{Method: "exit"}}, nil)
+	_, err := client.Exchange(t.Context(), &upstream.Call{Method: "exit"}, nil)
 	failure, ok := errors.AsType[*upstream.Failure](err)
 	b.Expect(ok && failure.Sent).To(BeTrue(), "%v", err)
 
-	_, err = client.Exchange(t.Context(), &upstream.Call{Request: mcp.Request{Method: "pid"}}, nil)
+	_, err = client.Exchange(t.Context(), &upstream.Call{Method: "pid"}, nil)
 	b.Expect(err).NotTo(HaveOccurred())
 }
 
@@ -66,7 +66,7 @@ func TestToolbindServesMoreCallersThanThereAreProcesses(t *testing.T) {
 	var callers sync.WaitGroup
 	for i := range 9 {
 		callers.Go(func() {
-			call := &upstream.Call{Request: mcp.Request{Method: "pid"}, Scope: fmt.Sprint(i)}
+			call := &upstream.Call{Method: "pid", Scope: fmt.Sprint(i)}
 			for range 20 {
 				if _, err := client.Exchange(t.Context(), call, nil); err != nil {
 					t.Errorf("caller %d: %v", i, err)

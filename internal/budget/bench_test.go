@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"toolbind.dev/toolbind/internal/binding"
 )
@@ -16,7 +15,7 @@ import (
 // BenchmarkCompareAndSwap is the API server's rate for one writer that never conflicts: the yardstick of BenchmarkCharge.
 func BenchmarkCompareAndSwap(b *testing.B) {
 	live := gatewayClient()
-	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "yardstick-"}}
+	object := &corev1.ConfigMap{Namespace: "default", GenerateName: "yardstick-"}
 	if err := live.Create(b.Context(), object); err != nil {
 		b.Fatal(err)
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,11 +53,11 @@ type world struct {
 }
 
 func newWorld(t testing.TB, budgets ...binding.Budget) *world {
-	server := &v1alpha1.MCPServer{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "crm"}}
+	server := &v1alpha1.MCPServer{Namespace: "default", Name: "crm"}
 	namespace := must(cluster.NewNamespace(t.Context(), "budget"))
 	return &world{
 		TB: t, clock: clocktesting.NewFakeClock(time.Now()),
-		binding: &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "desk", UID: types.UID(rand.Text())}},
+		binding: &v1alpha1.ToolBinding{Namespace: namespace, Name: "desk", UID: types.UID(rand.Text())},
 		tool:    &binding.Tool{Name: "search", UpstreamName: "crm_search", Server: &binding.Server{Object: server}, Budgets: budgets},
 	}
 }

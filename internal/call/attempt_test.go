@@ -68,7 +68,7 @@ func (a attempt) request(ctx context.Context) *call.Request {
 func oneCallOfBudget(a *attempt) { a.rule().Budget.Calls = new(int32(1)) }
 
 func ownerGate(a *attempt) {
-	a.Server.Spec.Tools = []v1alpha1.OwnerRule{{Name: "echo", Rules: v1alpha1.Rules{RequireApproval: &v1alpha1.Gate{}}}}
+	a.Server.Spec.Tools = []v1alpha1.OwnerRule{{Name: "echo", RequireApproval: &v1alpha1.Gate{}}}
 }
 
 // duringRecheck runs something between the approval and the claim.

@@ -66,15 +66,15 @@ func newDeskAt(t *testing.T, revision string) *desk {
 	t.Cleanup(d.crm.Close)
 	namespace := must(replica.NewNamespace(d.ctx, cluster))
 	d.server = &v1alpha1.MCPServer{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "crm", UID: "crm-1"},
-		Spec:       v1alpha1.MCPServerSpec{HTTP: &v1alpha1.HTTPServer{URL: v1alpha1.URL(d.crm.URL), InjectableHeaders: []v1alpha1.HeaderName{"X-Tenant", "X-Token", "X-Key"}}},
+		Namespace: namespace, Name: "crm", UID: "crm-1",
+		Spec: v1alpha1.MCPServerSpec{HTTP: &v1alpha1.HTTPServer{URL: v1alpha1.URL(d.crm.URL), InjectableHeaders: []v1alpha1.HeaderName{"X-Tenant", "X-Token", "X-Key"}}},
 	}
 	d.binding = &v1alpha1.ToolBinding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "deal-desk", UID: types.UID(namespace)},
+		Namespace: namespace, Name: "deal-desk", UID: types.UID(namespace),
 		Spec: v1alpha1.ToolBindingSpec{Servers: []v1alpha1.BoundServer{{Name: "crm", Tools: []v1alpha1.BoundTool{{
 			Name: "echo", CallTimeout: &metav1.Duration{Duration: time.Minute},
-			Budget: &v1alpha1.Budget{Calls: new(int32(100)), Per: &metav1.Duration{Duration: 24 * time.Hour}},
-			Rules:  v1alpha1.Rules{RequireApproval: &v1alpha1.Gate{Reason: "Approve?"}},
+			Budget:          &v1alpha1.Budget{Calls: new(int32(100)), Per: &metav1.Duration{Duration: 24 * time.Hour}},
+			RequireApproval: &v1alpha1.Gate{Reason: "Approve?"},
 		}}}}},
 	}
 	d.catalog, d.ledger = d.discover(), budget.NewLedger(cluster.Client, clock.RealClock{})
@@ -115,7 +115,7 @@ func (d *desk) approved(a attempt) string {
 
 func (d *desk) decide(name string, decision v1alpha1.Decision, comment string) {
 	d.t.Helper()
-	r := &v1alpha1.ApprovalRequest{ObjectMeta: metav1.ObjectMeta{Namespace: d.binding.Namespace, Name: name}}
+	r := &v1alpha1.ApprovalRequest{Namespace: d.binding.Namespace, Name: name}
 	patch := client.MergeFrom(r.DeepCopy())
 	r.Spec.Decision, r.Spec.Comment, r.Spec.DecidedBy = decision, comment, "alice"
 	d.Eventually(func() error { return cluster.Client.Patch(d.ctx, r, patch) }).Should(Succeed())

@@ -170,8 +170,8 @@ func TestAReasonThatIsOnlyInTheReadyConditionStillReads(t *testing.T) {
 		t.Run(string(reason), func(t *testing.T) {
 			d := newDesk(t)
 			name, now := d.approved(d.call(won)), metav1.NewTime(d.clock.Now())
-			old := v1alpha1.ApprovalRequestStatus{Phase: c.phase, FinishedAt: &now}
-			old.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: string(reason), LastTransitionTime: now}}
+			old := v1alpha1.ApprovalRequestStatus{Phase: c.phase, FinishedAt: &now,
+				Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: string(reason), LastTransitionTime: now}}}
 			if c.phase == v1alpha1.PhaseFailed {
 				old.Claim = &v1alpha1.Claim{Nonce: "old", Gateway: "old", SendBy: now, ResultBy: now}
 			}

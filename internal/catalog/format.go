@@ -78,10 +78,8 @@ func (d *document) catalog() (*Catalog, error) {
 		return nil, fmt.Errorf("tool %q has no definition", observed[i].Name)
 	}
 	return &Catalog{
-		Listing: Listing{
-			Revision: d.Revision, Capabilities: rawjson.Raw(rawjson.Canonical(rawjson.Raw(d.Capabilities))),
-			Observed: observed, Skipped: d.Skipped,
-		},
+		Revision: d.Revision, Capabilities: rawjson.Raw(rawjson.Canonical(rawjson.Raw(d.Capabilities))),
+		Observed: observed, Skipped: d.Skipped,
 		Accepted: reuse(accepted, observed), Pin: reuse(pin, observed),
 	}, nil
 }

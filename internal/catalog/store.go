@@ -72,12 +72,10 @@ func Save(ctx context.Context, live client.Client, server *v1alpha1.MCPServer, c
 
 func newConfigMap(server *v1alpha1.MCPServer, chunk []byte) *corev1.ConfigMap {
 	return &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: server.Namespace, Name: configMapName(server.Name, string(server.UID), chunk),
-			Labels:          map[string]string{Label: string(server.UID)},
-			OwnerReferences: v1alpha1.OwnedBy("MCPServer", server),
-		},
-		BinaryData: map[string][]byte{dataKey: chunk},
+		Namespace: server.Namespace, Name: configMapName(server.Name, string(server.UID), chunk),
+		Labels:          map[string]string{Label: string(server.UID)},
+		OwnerReferences: v1alpha1.OwnedBy("MCPServer", server),
+		BinaryData:      map[string][]byte{dataKey: chunk},
 	}
 }
 

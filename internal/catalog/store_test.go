@@ -67,8 +67,8 @@ func TestStore(t *testing.T) {
 			namespace, err := cluster.NewNamespace(t.Context(), "catalog")
 			must(t, err)
 			server := &v1alpha1.MCPServer{
-				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: strings.Repeat("n", 199) + ".long"},
-				Spec:       v1alpha1.MCPServerSpec{HTTP: &v1alpha1.HTTPServer{URL: "https://crm.example.com/mcp"}},
+				Namespace: namespace, Name: strings.Repeat("n", 199) + ".long",
+				Spec: v1alpha1.MCPServerSpec{HTTP: &v1alpha1.HTTPServer{URL: "https://crm.example.com/mcp"}},
 			}
 			must(t, cluster.Client.Create(t.Context(), server))
 			test(store{T: t, admin: cluster.Client, operator: operator, server: server})
@@ -133,9 +133,8 @@ func largeCatalogIsSplitAndPruned(s store) {
 	if len(ref.ConfigMaps) != 3 || loaded.Observed.Digest() != large.Observed.Digest() {
 		s.Errorf("%d ConfigMaps, %d tools", len(ref.ConfigMaps), len(loaded.Observed))
 	}
-	must(s.T, s.admin.Create(s.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Namespace: s.server.Namespace, Name: "someone-elses", Labels: map[string]string{catalog.Label: string(s.server.UID)},
-	}}))
+	must(s.T, s.admin.Create(s.Context(), &corev1.ConfigMap{
+		Namespace: s.server.Namespace, Name: "someone-elses", Labels: map[string]string{catalog.Label: string(s.server.UID)}}))
 	must(s.T, catalog.Prune(s.Context(), s.operator, s.server, small, nil))
 	if left := s.configMaps(); len(left) != 2 || left[0].Name != small.ConfigMaps[0] || left[1].Name != "someone-elses" {
 		s.Errorf("%d ConfigMaps are left", len(left))

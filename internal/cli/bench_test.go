@@ -11,7 +11,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -60,9 +59,8 @@ func BenchmarkPending(b *testing.B) {
 	creating.SetLimit(16)
 	for i := 1; i < requests; i++ {
 		creating.Go(func() error {
-			return running.Client.Create(b.Context(), &v1alpha1.ApprovalRequest{Spec: model.Spec, ObjectMeta: metav1.ObjectMeta{
-				Namespace: w.namespace, Name: fmt.Sprintf("desk-%010d-0", i), OwnerReferences: model.OwnerReferences,
-			}})
+			return running.Client.Create(b.Context(), &v1alpha1.ApprovalRequest{Spec: model.Spec,
+				Namespace: w.namespace, Name: fmt.Sprintf("desk-%010d-0", i), OwnerReferences: model.OwnerReferences})
 		})
 	}
 	w.Expect(creating.Wait()).To(Succeed())

@@ -63,14 +63,14 @@ func reportTable(table *binding.Table, usage map[string][]budget.Use) *bindingRe
 	for _, tool := range table.Tools {
 		definition := tool.Definition()
 		report.Tools = append(report.Tools, toolReport{
-			ServedTool: v1alpha1.ServedTool{Name: tool.Name, Server: tool.Server.Label, UpstreamName: tool.UpstreamName, Gated: tool.Gated},
-			Gates:      tool.Gates(), Injected: tool.Injected, Budgets: reportBudgets(tool, usage[tool.Name]),
+			Name: tool.Name, Server: tool.Server.Label, UpstreamName: tool.UpstreamName, Gated: tool.Gated,
+			Gates: tool.Gates(), Injected: tool.Injected, Budgets: reportBudgets(tool, usage[tool.Name]),
 			Definition: definition.Bytes(), description: definition.Get("description").Text(),
 		})
 	}
 	for _, tool := range table.Withheld {
 		report.Withheld = append(report.Withheld, withheldReport{
-			WithheldTool: v1alpha1.WithheldTool{Name: tool.Name, Server: tool.Server, Reason: tool.Reason}, Message: tool.Message,
+			Name: tool.Name, Server: tool.Server, Reason: tool.Reason, Message: tool.Message,
 		})
 	}
 	report.Problems = append(report.Problems, reportProblems(table.Problems)...)

@@ -9,7 +9,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -26,8 +25,8 @@ type stored struct {
 
 func fixedConversation(run, agentSession string) *Conversation {
 	return &Conversation{
-		Binding: &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: "sales", Name: "deal-desk", UID: "binding-uid"}},
-		Server:  &v1alpha1.MCPServer{ObjectMeta: metav1.ObjectMeta{Namespace: "shared", Name: "crm", UID: "server-uid"}},
+		Binding: &v1alpha1.ToolBinding{Namespace: "sales", Name: "deal-desk", UID: "binding-uid"},
+		Server:  &v1alpha1.MCPServer{Namespace: "shared", Name: "crm", UID: "server-uid"},
 		Caller:  binding.Caller{Subject: "binding:sales/deal-desk", User: "operator-A", Run: run}, AgentSession: agentSession,
 	}
 }

@@ -84,12 +84,10 @@ func leaseName(id ID) string { return leasePrefix + id.String() }
 func (r *record) lease(id ID) *coordinationv1.Lease {
 	content, _ := json.Marshal(r) // strings and numbers
 	return &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: leaseName(id), ResourceVersion: r.resourceVersion,
-			Labels: map[string]string{Label: formatVersion}, Annotations: map[string]string{recordAnnotation: string(content)},
-			// One empty entry turns off field tracking, which nothing reads here and which doubles the size.
-			ManagedFields: []metav1.ManagedFieldsEntry{{}},
-		},
+		Name: leaseName(id), ResourceVersion: r.resourceVersion,
+		Labels: map[string]string{Label: formatVersion}, Annotations: map[string]string{recordAnnotation: string(content)},
+		// One empty entry turns off field tracking, which nothing reads here and which doubles the size.
+		ManagedFields: []metav1.ManagedFieldsEntry{{}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: new(string(r.holder)), LeaseTransitions: &r.takeovers, RenewTime: &metav1.MicroTime{Time: r.changed},
 		},

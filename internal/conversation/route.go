@@ -67,7 +67,7 @@ type outcome struct {
 }
 
 func (o *outcome) standing(id ID) Standing {
-	standing := Standing{Conversation: v1alpha1.Conversation{ID: id.String()}, Lost: o.Lost}
+	standing := Standing{ID: id.String(), Lost: o.Lost}
 	if o.Called {
 		standing.Session = o.Session
 	}

@@ -27,13 +27,13 @@ func (s *site) talk(run string) *conversation.Conversation { return s.talkOf("de
 
 func (s *site) talkOf(name, run string) *conversation.Conversation {
 	return &conversation.Conversation{
-		Binding: &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name, UID: types.UID(name)}},
+		Binding: &v1alpha1.ToolBinding{Namespace: s.namespace, Name: name, UID: types.UID(name)},
 		Server:  s.server, Caller: binding.Caller{Subject: "agent", Run: run},
 	}
 }
 
 func request(method, params string) *upstream.Call {
-	return &upstream.Call{Request: mcp.Request{Method: method, Params: must(rawjson.Parse([]byte(params)))}}
+	return &upstream.Call{Method: method, Params: must(rawjson.Parse([]byte(params)))}
 }
 
 func (s *site) exchange(at *replica.Replica, c *conversation.Conversation, call *upstream.Call) (rawjson.Node, error) {

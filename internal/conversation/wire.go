@@ -50,10 +50,9 @@ func decodeJob(body []byte) (*job, error) {
 		err = json.Unmarshal(root.Get("envelope").Bytes(), &envelope)
 	}
 	if envelope.Method != "" {
-		envelope.Job.call = &upstream.Call{Header: envelope.Header, Once: envelope.Once, Features: envelope.Features, Request: mcp.Request{
+		envelope.Job.call = &upstream.Call{Header: envelope.Header, Once: envelope.Once, Features: envelope.Features,
 			Method: envelope.Method, Roots: envelope.Roots, LogLevel: envelope.LogLevel,
-			Params: root.Get("params"), Meta: root.Get("meta"), Capabilities: root.Get("capabilities"), Unanswered: root.Get("unanswered"),
-		}}
+			Params: root.Get("params"), Meta: root.Get("meta"), Capabilities: root.Get("capabilities"), Unanswered: root.Get("unanswered")}
 	}
 	return &envelope.Job, err
 }

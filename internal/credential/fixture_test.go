@@ -44,7 +44,7 @@ func newWorld(t testing.TB, options Options, subjects ...v1alpha1.Subject) *worl
 	options.Clock, options.ExternalURL = w.clock, gatewayURL+"/"
 	w.auth = must(NewAuthenticator(options))
 	w.binding = &v1alpha1.ToolBinding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "sales", Name: "desk", UID: "uid-desk"},
+		Namespace: "sales", Name: "desk", UID: "uid-desk",
 		Spec: v1alpha1.ToolBindingSpec{
 			Subjects: subjects, Credential: &v1alpha1.Credential{Lifetime: &metav1.Duration{Duration: 100 * time.Hour}},
 			RunTokens: v1alpha1.RunTokens{Users: []v1alpha1.Pattern{"operator-*"}},

@@ -31,7 +31,7 @@ type Identity struct {
 func (i Identity) Allows(tool string) bool { return i.Tools == nil || mcp.MatchAny(i.Tools, tool) }
 
 func identityOf(subject string, expiresAt time.Time) Identity {
-	return Identity{Caller: binding.Caller{Subject: subject, User: subject}, ExpiresAt: expiresAt}
+	return Identity{Subject: subject, User: subject, ExpiresAt: expiresAt}
 }
 
 // Error is a refusal to authenticate or to mint. Its message is for the caller, and never holds a token.

@@ -38,7 +38,7 @@ var ErrNameTaken = errors.New("was not issued for this binding; delete it or set
 // nil. The result is an edited copy of it, and equal to it until something is due. The binding must have an issued Secret.
 func Issue(b *v1alpha1.ToolBinding, current *corev1.Secret, url string, keys *seal.Keyring, now time.Time) (*corev1.Secret, time.Time, error) {
 	name, lifetime := b.IssuedSecret()
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: name}, Type: SecretType}
+	secret := &corev1.Secret{Namespace: b.Namespace, Name: name, Type: SecretType}
 	if current != nil {
 		if !issuedUnderName(current, b) {
 			return nil, time.Time{}, fmt.Errorf("the Secret %q %w", name, ErrNameTaken)

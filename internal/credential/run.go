@@ -7,7 +7,6 @@ import (
 
 	"encoding/json/v2"
 
-	"toolbind.dev/toolbind/internal/binding"
 	"toolbind.dev/toolbind/internal/seal"
 )
 
@@ -57,8 +56,8 @@ func (a *Authenticator) authenticateRun(ctx context.Context, access *Access, tok
 		return Identity{}, unlistedUser(run.User)
 	}
 	return Identity{
-		Caller: binding.Caller{Subject: parent.Subject, User: run.User, Run: run.Run, Values: run.Values},
-		Tools:  run.Tools, RunToken: true, ExpiresAt: earlier(expiresAt, parent.ExpiresAt),
+		Subject: parent.Subject, User: run.User, Run: run.Run, Values: run.Values,
+		Tools: run.Tools, RunToken: true, ExpiresAt: earlier(expiresAt, parent.ExpiresAt),
 	}, nil
 }
 

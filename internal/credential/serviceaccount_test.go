@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -118,7 +117,7 @@ func TestServiceAccounts(t *testing.T) {
 	t.Run("deleting the account ends its token and its run tokens", func(t *testing.T) {
 		w, link, token := setUp(t)
 		run := w.mint(token, `{"ttl":"24h"}`)
-		if err := cluster.Client.Delete(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: w.binding.Namespace, Name: "agent"}}); err != nil {
+		if err := cluster.Client.Delete(t.Context(), &corev1.ServiceAccount{Namespace: w.binding.Namespace, Name: "agent"}); err != nil {
 			t.Fatal(err)
 		}
 		// The API server has a cache of its own.

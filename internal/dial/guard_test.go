@@ -14,14 +14,13 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 )
 
 func service(namespace, name string, selector map[string]string, addresses ...string) *corev1.Service {
 	return &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-		Spec:       corev1.ServiceSpec{Selector: selector, ClusterIPs: addresses},
+		Namespace: namespace, Name: name,
+		Spec: corev1.ServiceSpec{Selector: selector, ClusterIPs: addresses},
 	}
 }
 

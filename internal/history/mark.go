@@ -178,7 +178,7 @@ func (m *Mark) read(ctx context.Context) (position, error) {
 
 // write is a compare-and-swap on from.
 func (m *Mark) write(ctx context.Context, from position, epoch Epoch) (written position, err error) {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: MarkName}}
+	lease := &coordinationv1.Lease{Name: MarkName}
 	if from.lease != nil {
 		lease = from.lease.DeepCopy()
 	}

@@ -57,7 +57,7 @@ func TestRelistMakesInformersReadAnew(t *testing.T) {
 			g, ctx := NewWithT(t), t.Context()
 			source := &restorable{LeaseInterface: leasesOf(cluster.Config, must(cluster.NewNamespace(ctx, "relist")))}
 			create := func(name string) {
-				must(source.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}))
+				must(source.Create(ctx, &coordinationv1.Lease{Name: name}, metav1.CreateOptions{}))
 			}
 			var informers history.Informers
 			informer := informers.New(&toolscache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch}, &coordinationv1.Lease{}, 0, nil)

@@ -91,8 +91,8 @@ func (f *fixture) apply(namespace, kind, name, spec string) {
 func (f *fixture) secret(namespace, name, label string, kind corev1.SecretType, value string) {
 	f.Helper()
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{v1alpha1.CredentialLabel: label}},
-		Type:       kind, Data: map[string][]byte{"k": []byte(value)},
+		Namespace: namespace, Name: name, Labels: map[string]string{v1alpha1.CredentialLabel: label},
+		Type: kind, Data: map[string][]byte{"k": []byte(value)},
 	}
 	f.must(client.IgnoreNotFound(f.Client.Delete(f.Context(), secret)))
 	f.must(f.Client.Create(f.Context(), secret))
@@ -178,7 +178,7 @@ func consentFollowsLabels(f *fixture) {
 	f.secret(f.tenant, "key", "true", "", "tenant's")
 	for _, label := range []string{"no", "yes", "withdrawn"} {
 		patch := client.RawPatch("application/merge-patch+json", fmt.Appendf(nil, `{"metadata":{"labels":{"crm":%q}}}`, label))
-		f.must(f.Client.Patch(f.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.tenant}}, patch))
+		f.must(f.Client.Patch(f.Context(), &corev1.Namespace{Name: f.tenant}, patch))
 		verdict, err := f.table(b).Check("search", rawjson.Object(), binding.Caller{})
 		if (err == nil) != (label == "yes") || (err == nil && verdict.Header.Get("X-Key") != "owner's") {
 			f.Errorf("with crm=%s: %v, %v", label, verdict.Header, err)
@@ -240,7 +240,7 @@ func changesMapToBindings(f *fixture) {
 		{BindingsOfNamespace(cached), "", f.tenant, "guest other"},
 	} {
 		var got []string
-		for _, request := range tt.mapper(f.Context(), &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: tt.namespace, Name: tt.name}}) {
+		for _, request := range tt.mapper(f.Context(), &metav1.PartialObjectMetadata{Namespace: tt.namespace, Name: tt.name}) {
 			got = append(got, request.Name)
 		}
 		if slices.Sort(got); strings.Join(got, " ") != tt.want {

@@ -63,7 +63,7 @@ func (c *Cluster) Restore(ctx context.Context, backup []*unstructured.Unstructur
 
 // RecreateNamespace deletes a namespace as the namespace controller would, and creates an empty one of that name.
 func (c *Cluster) RecreateNamespace(ctx context.Context, name string) error {
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	namespace := &corev1.Namespace{Name: name}
 	if err := c.Client.Delete(ctx, namespace); err != nil {
 		return err
 	}
@@ -81,12 +81,12 @@ func (c *Cluster) RecreateNamespace(ctx context.Context, name string) error {
 	if err := c.Client.SubResource("finalize").Update(ctx, namespace); err != nil {
 		return err
 	}
-	if err := c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {
+	if err := c.Client.Create(ctx, &corev1.Namespace{Name: name}); err != nil {
 		return err
 	}
 	// Admission goes by a cache of namespaces.
 	return Await(ctx, func() error {
-		return c.Client.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "trial"}}, client.DryRunAll)
+		return c.Client.Create(ctx, &corev1.ConfigMap{Namespace: name, Name: "trial"}, client.DryRunAll)
 	})
 }
 
@@ -105,7 +105,7 @@ func (c *Cluster) CollectGarbage(ctx context.Context, namespace string) error {
 func (c *Cluster) collect(ctx context.Context, object *unstructured.Unstructured) error {
 	var left []metav1.OwnerReference
 	for _, ref := range object.GetOwnerReferences() {
-		owner := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
+		owner := &metav1.PartialObjectMetadata{APIVersion: ref.APIVersion, Kind: ref.Kind}
 		err := c.Client.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: ref.Name}, owner)
 		if err == nil && owner.UID == ref.UID {
 			left = append(left, ref)

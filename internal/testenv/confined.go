@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -19,7 +18,7 @@ func (c *Cluster) Confined(ctx context.Context, role string, namespaces ...strin
 		return nil, err
 	}
 	user := role + "-of-" + namespaces[0]
-	wide := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: user}}
+	wide := &rbacv1.ClusterRole{Name: user}
 	for _, rule := range shipped.Rules {
 		rule.Resources = slices.DeleteFunc(rule.Resources, func(resource string) bool {
 			return !slices.Contains([]string{"namespaces", "mutatingwebhookconfigurations", "subjectaccessreviews", "tokenreviews"}, resource)
@@ -32,10 +31,10 @@ func (c *Cluster) Confined(ctx context.Context, role string, namespaces ...strin
 	err := errors.Join(
 		c.Client.Create(ctx, wide),
 		c.Client.Create(ctx, &rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: user}, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user},
+			Name: user, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user},
 		}),
 		c.Client.Create(ctx, &rbacv1.RoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: user}, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role},
+			Namespace: Namespace, Name: user, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role},
 		}))
 	for _, namespace := range namespaces {
 		err = errors.Join(err, c.Grant(ctx, namespace, user, role))

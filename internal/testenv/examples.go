@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,7 +33,7 @@ func CheckExamples(ctx context.Context, admin client.Client, checkout fs.FS) err
 			return fmt.Errorf("found no examples in %s", root)
 		}
 		for _, example := range examples {
-			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: example.GetNamespace()}}
+			namespace := &corev1.Namespace{Name: example.GetNamespace()}
 			if err := admin.Create(ctx, namespace); client.IgnoreAlreadyExists(err) != nil {
 				return err
 			}

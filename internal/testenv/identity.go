@@ -8,7 +8,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -30,16 +29,16 @@ func (c *Cluster) ClientFor(config *rest.Config) (client.WithWatch, error) {
 // Grant gives a user a ClusterRole, such as toolbind-approver, in one namespace.
 func (c *Cluster) Grant(ctx context.Context, namespace, user, clusterRole string) error {
 	return c.Client.Create(ctx, &rbacv1.RoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: clusterRole + "-"},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: clusterRole},
-		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}},
+		Namespace: namespace, GenerateName: clusterRole + "-",
+		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: clusterRole},
+		Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}},
 	})
 }
 
 // Token returns a token of a ServiceAccount, which it creates if need be. With no audience, it is for the API server.
 func (c *Cluster) Token(ctx context.Context, namespace, name string, audiences ...string) (string, error) {
 	const lifetime = 30 * 24 * time.Hour
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	account := &corev1.ServiceAccount{Namespace: namespace, Name: name}
 	if err := c.Client.Create(ctx, account); client.IgnoreAlreadyExists(err) != nil {
 		return "", fmt.Errorf("create ServiceAccount %s: %w", name, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"path"
 	"slices"
+	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -48,21 +49,22 @@ func (c *Cluster) installManifests(ctx context.Context) error {
 }
 
 func readManifests(tree fs.FS) ([]*unstructured.Unstructured, error) {
-	manifests := "{apiVersion: v1, kind: Namespace, metadata: {name: " + Namespace + "}}"
+	var manifests strings.Builder
+	manifests.WriteString("{apiVersion: v1, kind: Namespace, metadata: {name: " + Namespace + "}}")
 	for _, dir := range []string{"crd", "rbac", "webhook"} {
 		err := fs.WalkDir(tree, dir, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() || path.Base(name) == "kustomization.yaml" {
 				return err
 			}
 			content, err := fs.ReadFile(tree, name)
-			manifests += "\n---\n" + string(content)
+			manifests.WriteString("\n---\n" + string(content))
 			return err
 		})
 		if err != nil {
 			return nil, fmt.Errorf("read the shipped manifests: %w", err)
 		}
 	}
-	return decode(manifests)
+	return decode(manifests.String())
 }
 
 func (c *Cluster) applyManifests(ctx context.Context, objects []*unstructured.Unstructured) error {

@@ -37,7 +37,7 @@ func Await(ctx context.Context, check func() error) error {
 
 // NewNamespace creates a namespace whose name starts with prefix.
 func (c *Cluster) NewNamespace(ctx context.Context, prefix string) (string, error) {
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix + "-"}}
+	namespace := &corev1.Namespace{GenerateName: prefix + "-"}
 	err := c.Client.Create(ctx, namespace)
 	return namespace.Name, err
 }
@@ -141,7 +141,7 @@ func (c *Cluster) PendingRequest(ctx context.Context, namespace string) (*v1alph
 
 // Decide patches a decision into an ApprovalRequest, as whoever the client is.
 func Decide(ctx context.Context, as client.Client, namespace, name string, decision v1alpha1.Decision, comment string) error {
-	request := &v1alpha1.ApprovalRequest{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	request := &v1alpha1.ApprovalRequest{Namespace: namespace, Name: name}
 	patch := client.MergeFrom(request.DeepCopy())
 	request.Spec.Decision, request.Spec.Comment = decision, comment
 	return as.Patch(ctx, request, patch)

@@ -104,10 +104,10 @@ func (s *Store) Discard(ctx context.Context, past Past) error {
 
 // NewMetadataList returns an empty list for the metadata of ConfigMaps.
 func NewMetadataList() *metav1.PartialObjectMetadataList {
-	return &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
+	return &metav1.PartialObjectMetadataList{APIVersion: "v1", Kind: "ConfigMapList"}
 }
 
 // NewMetadata returns an empty object for the metadata of a ConfigMap.
 func NewMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+	return &metav1.PartialObjectMetadata{APIVersion: "v1", Kind: "ConfigMap"}
 }

@@ -57,7 +57,7 @@ func (s *Store) Save(ctx context.Context, subject Subject, record Record) error 
 	// A server that is edited takes its trust to its new destination. Otherwise each new image would leave a record.
 	if before, _ := last.(saved); known && before.subject.UID == subject.UID && before.subject != subject {
 		key := before.subject.central(s.Home)
-		return s.delete(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}})
+		return s.delete(ctx, &corev1.ConfigMap{Namespace: key.Namespace, Name: key.Name})
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (s *Store) put(ctx context.Context, key client.ObjectKey, label string, sub
 	if err != nil {
 		return "", err
 	}
-	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	object := &corev1.ConfigMap{Namespace: key.Namespace, Name: key.Name}
 	if found != nil {
 		object = found.object
 		if found.digest() == record.digest() && object.Labels[Label] == label && object.Annotations[subjectAnnotation] == subject.annotation() {

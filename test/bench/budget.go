@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"toolbind.dev/toolbind/internal/mcp"
 )
@@ -20,7 +19,7 @@ const budgetConnections = 64
 
 // apiWriter returns a function that makes one compare-and-swap of a ConfigMap: the reference for all API rows.
 func (b *bench) apiWriter(ctx context.Context) (func() error, error) {
-	counter := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "reference-"}}
+	counter := &corev1.ConfigMap{Namespace: namespace, GenerateName: "reference-"}
 	var n int
 	return func() error {
 		n++

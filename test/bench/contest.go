@@ -38,9 +38,8 @@ func (t traffic) measure(ctx context.Context, b *bench) error {
 		return err
 	}
 	defer proxy.stop()
-	baseline := side{pids: []int{proxy.Process.Pid}, load: load{
-		endpoint: stack.Agent{URL: proxy.url}, revision: t.agent, exchanges: t.direct, connections: t.connections, sessionPerCall: t.sessionPerCall,
-	}}
+	baseline := side{pids: []int{proxy.Process.Pid},
+		endpoint: stack.Agent{URL: proxy.url}, revision: t.agent, exchanges: t.direct, connections: t.connections, sessionPerCall: t.sessionPerCall}
 
 	gateway := side{pids: []int{b.stack.Gateways[0].PID()}, load: baseline.load, local: t.local}
 	upstream += "/mcp?revision=" + t.server + t.query

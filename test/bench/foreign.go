@@ -43,7 +43,7 @@ func (b *bench) measureForeign(ctx context.Context) error {
 		}
 		call := toolCall("echo", text(strings.Repeat("x", size.bytes)))
 		under := func(endpoint stack.Agent, pid int, call exchange) side {
-			return side{pids: []int{pid}, load: load{endpoint: endpoint, revision: oldRevision, exchanges: []exchange{call}, connections: usualConnections}}
+			return side{pids: []int{pid}, endpoint: endpoint, revision: oldRevision, exchanges: []exchange{call}, connections: usualConnections}
 		}
 		gateway := under(stack.Agent{URL: f.url, Token: strings.TrimSpace(f.token)}, f.pid, call.as(f.tool))
 		if err := b.contest(ctx, size.work, target{}, gateway, under(stack.Agent{URL: proxy.url}, proxy.Process.Pid, call)); err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -99,7 +98,7 @@ func editLatency(ctx context.Context, b *bench) error {
 
 // disable sets a binding's spec.disabled, and returns when a call shows it.
 func (b *bench) disable(ctx context.Context, name string, disabled bool, agent stack.Agent, tool string) error {
-	binding := &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	binding := &v1alpha1.ToolBinding{Namespace: namespace, Name: name}
 	if err := b.stack.Client.Patch(ctx, binding, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"disabled":%t}}`, disabled))); err != nil {
 		return err
 	}
@@ -119,7 +118,7 @@ func revocationLatency(ctx context.Context, b *bench) error {
 			return 0, err
 		}
 		start := time.Now()
-		if err := b.stack.Client.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "revoked-mcp"}}); err != nil {
+		if err := b.stack.Client.Delete(ctx, &corev1.Secret{Namespace: namespace, Name: "revoked-mcp"}); err != nil {
 			return 0, err
 		}
 		err = poll(ctx, time.Millisecond, func() error {

@@ -156,6 +156,6 @@ func (c *conversation) note(ctx context.Context) {
 func (c *conversation) plain(ctx context.Context, tool, db string) *entry {
 	wanted := action{tool, arguments{DB: db, ID: int(c.world.plainCalls.Add(1))}, c.user}
 	at := c.send(ctx, wanted, false)
-	c.world.record(answer{call: call{action: wanted}, naming: c.naming, db: c.db, outcome: at.replies[0].outcome, attempts: []attempt{at}})
+	c.world.record(answer{action: wanted, naming: c.naming, db: c.db, outcome: at.replies[0].outcome, attempts: []attempt{at}})
 	return at.replies[0].receipt
 }

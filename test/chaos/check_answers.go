@@ -17,7 +17,7 @@ func (v *verdict) answersAreTrue() {
 			}
 			// An agent switches one step at a time, so no step may be answered from before the last. A deleted request leaves no
 			// trace of its step.
-			subject := action{arguments: arguments{ID: a.ID}, User: a.User}
+			subject := action{ID: a.ID, User: a.User}
 			if last := lastSwitch[subject]; last.Mode != a.Mode && last.At > receipt.At && !v.requests[last.Key].deleted {
 				v.report("stale result: %s was answered from before it was switched %s", a.action, last.Mode)
 			}

@@ -28,7 +28,7 @@ func (e *evidence) add(tool string, args arguments) {
 			auditLine{Event: "result", ApprovalUID: ran.Key, Outcome: succeeded})
 	}
 	e.ledger = append(e.ledger, ran)
-	e.answers = append(e.answers, answer{call: call{action: ran.action}, db: "staging", outcome: succeeded, attempts: []attempt{
+	e.answers = append(e.answers, answer{action: ran.action, db: "staging", outcome: succeeded, attempts: []attempt{
 		{began: began, session: "one", replies: []reply{{at: began + 3*tick, outcome: succeeded, receipt: &ran}}},
 	}})
 }
@@ -37,7 +37,7 @@ func (e *evidence) add(tool string, args arguments) {
 func (e *evidence) refuse(tool string, args arguments, r reply) {
 	r.at = time.Duration(len(e.ledger)+1) * 10 * tick
 	attempts := []attempt{{began: r.at - tick, session: "one", replies: []reply{r}}}
-	e.answers = append(e.answers, answer{call: call{action: action{tool, args, "operator-A"}}, db: "staging", outcome: r.outcome, attempts: attempts})
+	e.answers = append(e.answers, answer{action: action{tool, args, "operator-A"}, db: "staging", outcome: r.outcome, attempts: attempts})
 }
 
 // sound has two refunds, which are all that a run may make, and then a plain call.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
@@ -75,7 +74,7 @@ func disturbances() []fault {
 		}},
 		{name: "a binding is deleted and made again", inject: remakeBinding},
 		{name: "a Secret is deleted and made again", inject: func(ctx context.Context, w *world, _ *stack.Process) error {
-			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, Name: stable + "-mcp"}}
+			secret := &corev1.Secret{Namespace: w.namespace, Name: stable + "-mcp"}
 			return testenv.Await(ctx, func() error { return w.Client.Delete(ctx, secret) })
 		}},
 		{name: "requests are deleted at a claim, and made again", inject: deleteRequestsAt(claim)},
@@ -117,7 +116,7 @@ func pauseAfterClaim(ctx context.Context, w *world, _ *stack.Process) error {
 }
 
 func remakeBinding(ctx context.Context, w *world, _ *stack.Process) error {
-	binding := &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, Name: volatile}}
+	binding := &v1alpha1.ToolBinding{Namespace: w.namespace, Name: volatile}
 	if err := w.Client.Delete(ctx, binding); client.IgnoreNotFound(err) != nil {
 		return err
 	}

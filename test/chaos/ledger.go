@@ -132,7 +132,7 @@ func (l *ledger) refuseForgotten(w http.ResponseWriter, r *http.Request) bool {
 func (l *ledger) run(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e := entry{Key: keyIn(call.Params.Meta), action: action{Tool: call.Params.Name}, Session: call.Session.ID(), At: now()}
+	e := entry{Key: keyIn(call.Params.Meta), Tool: call.Params.Name, Session: call.Session.ID(), At: now()}
 	if err := json.Unmarshal(call.Params.Arguments, &e.action); err != nil {
 		return nil, err
 	}

@@ -17,7 +17,6 @@ import (
 	. "github.com/onsi/gomega"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -94,7 +93,7 @@ func TestAConfinedInstallHasRightsOnlyWhereItServes(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 
 	for _, name := range []string{"tools", "sales", "support"} {
-		g.Expect(c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})).To(Succeed())
+		g.Expect(c.Create(t.Context(), &corev1.Namespace{Name: name})).To(Succeed())
 	}
 	for name, o := range helm(g, "tools", "--values", "testdata/values.yaml", "--set", "monitoring.serviceMonitor=false,monitoring.alerts=false") {
 		g.Expect(c.Create(t.Context(), o)).To(Succeed(), name)

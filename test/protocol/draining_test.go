@@ -9,7 +9,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"toolbind.dev/toolbind/test/stack"
 )
@@ -70,7 +69,7 @@ var _ = Describe("an old agent's subscription", func() {
 		Eventually(update("first")).Should(Receive(Equal("first")))
 
 		credential.Lock() // the client must not come back before it has the new token
-		Expect(toolbind.Client.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "agent-mcp"}})).To(Succeed())
+		Expect(toolbind.Client.Delete(ctx, &corev1.Secret{Namespace: namespace, Name: "agent-mcp"})).To(Succeed())
 		Eventually(func() error { _, err := agent.Tools(ctx); return err }).Should(HaveField("Code", http.StatusUnauthorized))
 		credential.agent = must(toolbind.Agent(ctx, namespace, "agent"))
 		credential.Unlock()

@@ -11,7 +11,7 @@ func TestOnlySteadyGrowthIsALeak(t *testing.T) {
 		"bursts":            {func(i int) int { return 100 + i%10/9*i*50 }, true},
 		"a slow leak":       {func(i int) int { return 100 + i/2 }, false},
 	} {
-		s := series{gauge: gauge{slack: 5}}
+		s := series{slack: 5}
 		for i := range samples {
 			s.values = append(s.values, float64(c.at(i)))
 		}

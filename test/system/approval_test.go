@@ -6,7 +6,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/internal/testenv"
@@ -51,7 +50,7 @@ var _ = Describe("A gated call", func() {
 
 	It("cannot be let through by a request that is created approved", func() {
 		open(bind(gated, noHold), winDeal)
-		forged := &v1alpha1.ApprovalRequest{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "forged"}, Spec: must(requests())[0].Spec}
+		forged := &v1alpha1.ApprovalRequest{Namespace: ns, Name: "forged", Spec: must(requests())[0].Spec}
 		forged.Spec.Decision, forged.Spec.DecidedBy = v1alpha1.DecisionApproved, "manager"
 		Expect(system.Client.Create(ctx, forged)).To(And(MatchError(apierrors.IsInvalid, "IsInvalid"), MatchError(ContainSubstring("already decided"))))
 	})

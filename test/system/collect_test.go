@@ -7,7 +7,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 	"toolbind.dev/toolbind/test/crm"
@@ -82,7 +81,7 @@ var _ = Describe("An agent that was told to call again for its result", func() {
 	It("is warned with its approver, if its binding was made again", func() {
 		finish()
 		Eventually(requests).Should(ConsistOf(HaveField("Status.Phase", v1alpha1.PhaseSucceeded)))
-		Expect(system.Client.Delete(ctx, &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "agent"}})).To(Succeed())
+		Expect(system.Client.Delete(ctx, &v1alpha1.ToolBinding{Namespace: ns, Name: "agent"})).To(Succeed())
 		agent = bind(gatedRestart, noHold)
 		Expect(call(agent, "restart", web)).To(And(beRefused("SessionLost"), say("already ran")))
 		Expect(call(agent, "restart", web)).To(And(beRefused("ApprovalPending"), say("already ran")))

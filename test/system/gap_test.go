@@ -100,7 +100,7 @@ var _ = Describe("An open request", func() {
 	})
 
 	It("expires when the keyring is replaced, since nobody can spend it", func() {
-		Expect(system.Client.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: testenv.Namespace, Name: seal.SecretName}})).To(Succeed())
+		Expect(system.Client.Delete(ctx, &corev1.Secret{Namespace: testenv.Namespace, Name: seal.SecretName})).To(Succeed())
 		for _, agent := range everywhere(agent) {
 			Eventually(status(agent)).Should(Equal(http.StatusUnauthorized))
 		}

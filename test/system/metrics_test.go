@@ -3,7 +3,6 @@ package system_test
 import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"toolbind.dev/toolbind/api/v1alpha1"
 )
@@ -25,7 +24,7 @@ var _ = Describe("A binding's count of calls", func() {
 		Eventually(calling(agent, "deal", readDeal)).Should(beAnswered())
 		Expect(counted("Succeeded")).To(BeEquivalentTo(3))
 
-		Expect(system.Client.Delete(ctx, &v1alpha1.ToolBinding{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "agent"}})).To(Succeed())
+		Expect(system.Client.Delete(ctx, &v1alpha1.ToolBinding{Namespace: ns, Name: "agent"})).To(Succeed())
 		Eventually(func() (string, error) { return system.Gateways[0].Metrics(ctx) }).
 			ShouldNot(ContainSubstring(`toolbind_calls_total{binding="agent",namespace="` + ns + `"`))
 	})

@@ -69,7 +69,7 @@ func issued(name string) stack.Agent {
 
 func revoke(name string) {
 	GinkgoHelper()
-	Expect(system.Client.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: name + "-mcp"}})).To(Succeed())
+	Expect(system.Client.Delete(ctx, &corev1.Secret{Namespace: ns, Name: name + "-mcp"})).To(Succeed())
 }
 
 // everywhere returns the same caller at each gateway.

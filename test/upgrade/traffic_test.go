@@ -45,7 +45,7 @@ func startTraffic(system *installation) *traffic {
 	load := &traffic{}
 	DeferCleanup(load.stop)
 	for _, revision := range []string{sessionRevision, sessionlessRevision} {
-		(&tenant{revision: revision, testCase: testCase{name: "traffic", setUp: load.addCallers}}).start(system)
+		(&tenant{revision: revision, name: "traffic", setUp: load.addCallers}).start(system)
 	}
 	return load
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -90,9 +91,7 @@ func (e *Endpoint) doWith(ctx context.Context, credential Credential, method str
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	for _, source := range []http.Header{e.Header, header} {
-		for name, values := range source {
-			request.Header[name] = values
-		}
+		maps.Copy(request.Header, source)
 	}
 	request.Header.Set("Authorization", "Bearer "+credential.Token)
 	request.Header.Set("Content-Type", mcp.TypeJSON)

@@ -96,7 +96,7 @@ func askable(capabilities rawjson.Node) (rawjson.Node, error) {
 
 // requestOf takes a request apart, and drops the keys of _meta that only the gateway may send to a server.
 func (in *inbound) requestOf(m *mcp.Message) *Request {
-	r := &Request{Request: mcp.Request{Method: m.Method}, Connection: in.request.Context()}
+	r := &Request{Method: m.Method, Connection: in.request.Context()}
 	if m.Params.IsObject() {
 		r.Params = m.Params.Without("_meta", "task") // tasks are not offered, so the call runs as a plain one
 	}

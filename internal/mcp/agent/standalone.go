@@ -80,9 +80,8 @@ func (in *inbound) serveStandalone(s *session) {
 
 // listen runs a subscriptions/listen whose notifications go to the session's standalone stream, if one is open.
 func (s *session) listen(ctx context.Context, caller Caller, filter rawjson.Node, acknowledged func()) error {
-	r := &Request{Connection: ctx, Session: s.id, Detached: filter.Get(mcp.FilterURIs).Exists(), Request: mcp.Request{
-		Method: mcp.MethodListen, Params: rawjson.Object(filter.As("notifications")), Capabilities: s.capabilities,
-	}}
+	r := &Request{Connection: ctx, Session: s.id, Detached: filter.Get(mcp.FilterURIs).Exists(),
+		Method: mcp.MethodListen, Params: rawjson.Object(filter.As("notifications")), Capabilities: s.capabilities}
 	s.mu.Lock()
 	r.Roots = s.roots
 	s.mu.Unlock()

@@ -29,7 +29,7 @@ type Description struct {
 func (c *Client) ownCall(method string) *Call {
 	// Each feature is declared in full, since one catalog serves every agent that may have it.
 	every := rawjson.Raw([]byte(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{}}`))
-	return &Call{Request: mcp.Request{Method: method, Capabilities: c.config().Features.Filter(every)}, Scope: "discovery"}
+	return &Call{Method: method, Capabilities: c.config().Features.Filter(every), Scope: "discovery"}
 }
 
 // Describe asks the server what it is, and for all of its tools.

@@ -104,7 +104,7 @@ func connect(t *testing.T, handler http.Handler, path string, adjust ...func(*up
 
 func callOf(tool string) *upstream.Call {
 	params := rawjson.Object(rawjson.String(tool).As("name"), rawjson.Object().As("arguments"))
-	return &upstream.Call{Request: mcp.Request{Method: mcp.MethodCallTool, Params: params}, Scope: "a"}
+	return &upstream.Call{Method: mcp.MethodCallTool, Params: params, Scope: "a"}
 }
 
 func failureOf(g Gomega, err error) *upstream.Failure {

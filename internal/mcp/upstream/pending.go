@@ -38,7 +38,7 @@ func (s *Session) newPending(call *Call, header http.Header, notify mcp.Notify) 
 }
 
 func (s *Session) ownRequest(method string, params ...rawjson.Node) *pending {
-	return s.newPending(&Call{Request: mcp.Request{Method: method, Params: rawjson.Object(params...)}}, s.lastHeader(), nil)
+	return s.newPending(&Call{Method: method, Params: rawjson.Object(params...)}, s.lastHeader(), nil)
 }
 
 // roundTrip sends a request and waits for its result.

@@ -86,7 +86,7 @@ func (c *Client) statelessHeader(call *Call) http.Header {
 
 // harmless returns a request that changes nothing, as the caller would send it.
 func harmless(method string, caller *Call) *Call {
-	return &Call{Request: mcp.Request{Method: method, Capabilities: caller.Capabilities}, Scope: caller.Scope, Header: caller.Header}
+	return &Call{Method: method, Capabilities: caller.Capabilities, Scope: caller.Scope, Header: caller.Header}
 }
 
 // discover asks the server what it is, and fails unless it speaks 2026-07-28.
