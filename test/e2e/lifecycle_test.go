@@ -7,7 +7,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -81,13 +83,17 @@ func lifecycle(i installer) {
 		Eventually(echo).Should(HaveField("IsError", false))
 	})
 
-	It("removes what a deleted binding owned, and refuses its token", func() {
+	It("removes what a deleted binding owned except its counts, and refuses its token", func() {
 		url := field("tbbinding/issued", ".status.url")
 		belongings := belongingsOf(field("tbbinding/issued", ".metadata.uid"))
-		Expect(belongings).To(ContainElements("Secret/issued-mcp", HavePrefix("ApprovalRequest/"), HavePrefix("ConfigMap/")))
+		Expect(belongings).To(ContainElements("Secret/issued-mcp", HavePrefix("ApprovalRequest/"), HavePrefix("ConfigMap/toolbind-result-")))
+		counter := slices.IndexFunc(belongings, func(name string) bool { return strings.HasPrefix(name, "ConfigMap/issued-budget-") })
+		Expect(counter).NotTo(Equal(-1))
 
 		tenant("delete", "tbbinding/issued")
-		Eventually(func() string { return tenant(append([]string{"get", "--ignore-not-found"}, belongings...)...) }).Should(BeEmpty())
+		left := func() string { return tenant(append([]string{"get", "--ignore-not-found", "-o", "name"}, belongings...)...) }
+		Eventually(left).Should(Equal(strings.ToLower(belongings[counter])))
+		Consistently(left, 5*time.Second).Should(Equal(strings.ToLower(belongings[counter])))
 		Expect(callURL(url, "pay", `{"id":"late"}`)).Error().To(MatchError(ContainSubstring("Unauthorized")))
 	})
 
