@@ -25,7 +25,7 @@ const (
 // limit bounds a count of bytes. Its reserve is only for namespaces that hold little, so that no other can shut them out.
 type limit struct{ size, reserve, little int64 }
 
-var requestLimit = limit{size: 320 << 20, reserve: 40 << 20, little: 20 << 20}
+var requestLimit = limit{size: 336 << 20, reserve: 40 << 20, little: 20 << 20}
 
 func (l limit) allows(all, ofNamespace int64) bool {
 	return all <= l.size-l.reserve || all <= l.size && ofNamespace <= l.little
