@@ -63,5 +63,5 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
         resources:
-          requests: {cpu: 100m, memory: 192Mi}
+          requests: {cpu: 100m, memory: 224Mi}
           limits: {memory: 1Gi}
