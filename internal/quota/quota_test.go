@@ -35,7 +35,7 @@ func TestRequestsLeaveRoomForOtherBindingsAndNamespaces(t *testing.T) {
 	for _, next := range []struct {
 		namespace, limit string
 		mebibytes        int
-	}{{"a", "binding's", 224}, {"a", "gateway's", 56}, {"a", "gateway's", 0}, {"b", "gateway's", 20}, {"c", "gateway's", 20}, {"d", "gateway's", 0}} {
+	}{{"a", "binding's", 224}, {"a", "gateway's", 72}, {"a", "gateway's", 0}, {"b", "gateway's", 20}, {"c", "gateway's", 20}, {"d", "gateway's", 0}} {
 		open, refusal := flood(t, gateway.NewBinding(next.namespace))
 		g.Expect(refusal).To(And(MatchError(mcp.ErrNoRoom), MatchError(ContainSubstring(next.limit))))
 		g.Expect(len(open)*requestBytes).To(BeNumerically("~", next.mebibytes*mebibyte, mebibyte), "%+v", next)

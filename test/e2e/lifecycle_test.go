@@ -91,7 +91,9 @@ func lifecycle(i installer) {
 		Expect(counter).NotTo(Equal(-1))
 
 		tenant("delete", "tbbinding/issued")
-		left := func() string { return tenant(append([]string{"get", "--ignore-not-found", "-o", "name"}, belongings...)...) }
+		left := func() string {
+			return tenant(append([]string{"get", "--ignore-not-found", "-o", "name"}, belongings...)...)
+		}
 		Eventually(left).Should(Equal(strings.ToLower(belongings[counter])))
 		Consistently(left, 5*time.Second).Should(Equal(strings.ToLower(belongings[counter])))
 		Expect(callURL(url, "pay", `{"id":"late"}`)).Error().To(MatchError(ContainSubstring("Unauthorized")))
