@@ -130,7 +130,7 @@ func largeCatalogIsSplitAndPruned(s store) {
 	small, ref := s.save(sample()), s.save(large)
 	loaded, err := s.load()
 	must(s.T, err)
-	if len(ref.ConfigMaps) < 3 || loaded.Observed.Digest() != large.Observed.Digest() {
+	if len(ref.ConfigMaps) != 4 || loaded.Observed.Digest() != large.Observed.Digest() {
 		s.Errorf("%d ConfigMaps, %d tools", len(ref.ConfigMaps), len(loaded.Observed))
 	}
 	must(s.T, s.admin.Create(s.Context(), &corev1.ConfigMap{
