@@ -26,6 +26,9 @@ type Answer struct {
 // Outcome returns the answer's outcome for the audit log.
 func (a *Answer) Outcome() string { return a.outcome() }
 
+// FromOtherSession reports whether the answer is a server's, from a session that its agent does not have.
+func (a *Answer) FromOtherSession() bool { return a.otherSession && a.refusal == nil }
+
 // Instead returns an answer about the same request that tells the agent something else.
 func (a *Answer) Instead(refusal *mcp.Refusal) *Answer { return refused(a.Request, refusal) }
 
@@ -46,7 +49,7 @@ func (a *Answer) Render() (rawjson.Node, error) {
 		note += fmt.Sprintf(" This is a replay of an identical call's result from %s. Nothing was sent again, and things may have changed since.",
 			claimedAt(r).UTC().Format(time.RFC3339))
 	}
-	if a.otherSession && a.refusal == nil {
+	if a.FromOtherSession() {
 		note += " It ran in another session with the server, so anything that it set up in that session is not there for your next call."
 	}
 	note = "(Approval request " + r.Name + "." + note + ")"
@@ -135,16 +138,15 @@ func expired(r *v1alpha1.ApprovalRequest, beforeGap bool) *result {
 	return &result{refusal: mcp.Refuse(mcp.ApprovalExpired, "This call did not run. %s Call again to ask for a new approval.", cause)}
 }
 
-// fromBeforeGap quotes a server's answer without giving it as this call's: the agent may have had it, and undone the call,
-// in the history that is missing.
-func fromBeforeGap(r *v1alpha1.ApprovalRequest, res *result) *mcp.Refusal {
-	quoted := res.value
-	if res.failure != nil {
-		quoted = mcp.Reply(rawjson.Node{}, rawjson.Node{}, res.failure).Error
+// quoted tells of a server's answer without giving it as this call's, because something may have undone the call since.
+func (a *Answer) quoted(undoer string) *Answer {
+	said := a.value
+	if a.failure != nil {
+		said = mcp.Reply(rawjson.Node{}, rawjson.Node{}, a.failure).Error
 	}
-	return mcp.Refuse(mcp.OutcomeUnknown, "An identical call ran at %s, and nothing was sent now. The cluster's history has a gap, "+
-		"as after a restore, so later calls may have undone it. Check its effect before you call again to ask for a new approval. "+
-		"The server's answer then was: %s", claimedAt(r).UTC().Format(time.RFC3339), quoted.Bytes())
+	return a.Instead(mcp.Refuse(mcp.OutcomeUnknown, "An identical call ran at %s, and nothing was sent now. %s may have undone it. "+
+		"Check its effect before you call again to ask for a new approval. The server's answer then was: %s",
+		claimedAt(a.Request).UTC().Format(time.RFC3339), undoer, said.Bytes()))
 }
 
 // unreadable is for a request whose ending cannot be read or stored just now.

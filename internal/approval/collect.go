@@ -75,8 +75,7 @@ func (b *Broker) Collect(ctx context.Context, call *Call, uncollected []*v1alpha
 	if r.UID != uncollected[i].UID || !isUncollected(r) || !answers(r, &call.Binding.Spec.Approvals, b.Clock.Now()) {
 		return nil, nil
 	}
-	t.follow(r)
-	return t, nil
+	return t, t.resume(ctx, r)
 }
 
 // WithEarlierSend keeps the refusal of an attempt from being taken for news of the call that it came to collect.

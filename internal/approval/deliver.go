@@ -48,7 +48,7 @@ func (b *Broker) deliver(ctx context.Context, w *watch, settings *v1alpha1.Appro
 	}
 	answer := b.handOver(ctx, w, r, res)
 	if beforeGap && res.refusal == nil {
-		return answer.Instead(fromBeforeGap(r, res))
+		return answer.quoted("The cluster's history has a gap, as after a restore, and calls made in it")
 	}
 	// Whoever calls this late may be another run of the agent, which must not take the result for a fresh one.
 	ranAt := endedBy(r)

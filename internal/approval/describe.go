@@ -34,11 +34,16 @@ type Call struct {
 // belongsTo reports whether a request for an identical call is this call's too. Another conversation's is only if
 // neither had called the server before, since the two would else be asking for the same thing in different states.
 func (c *Call) belongsTo(r *v1alpha1.ApprovalRequest) bool {
-	theirs := askedIn(r)
-	if r.Status.Execution != nil {
-		theirs = r.Status.Execution.Conversation
-	}
+	theirs := sentIn(r)
 	return theirs.ID == "" || c.Conversation.ID == "" || theirs.ID == c.Conversation.ID || theirs.Session == "" && c.Conversation.Session == ""
+}
+
+// sentIn returns the conversation that spent a request, or else the one that opened it.
+func sentIn(r *v1alpha1.ApprovalRequest) v1alpha1.Conversation {
+	if r.Status.Execution != nil {
+		return r.Status.Execution.Conversation
+	}
+	return askedIn(r)
 }
 
 // askedIn returns the conversation that opened a request, and the session in which it last asked.

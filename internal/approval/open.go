@@ -50,8 +50,7 @@ func (b *Broker) Join(ctx context.Context, call *Call) (*Ticket, error) {
 			return nil, err
 		}
 		if last = own; current {
-			t.follow(own)
-			return t, nil
+			return t, t.resume(ctx, own)
 		}
 	}
 	if last != nil {
@@ -81,11 +80,36 @@ func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, 
 	}
 	// An agent that sets its lost session up again must not be told by a replay that it has. Nor must the third call of
 	// on, off, on be answered with the first one's result.
-	if call.ranInLostSession(r) || b.tracker.any(r.BindingKey(), func(other *v1alpha1.ApprovalRequest) bool { return sentAfter(other, r) }) {
+	if call.ranInLostSession(r) {
 		return false, nil
 	}
+	followed, err := b.callerHas(ctx, r, func(other *v1alpha1.ApprovalRequest) bool { return sentAfter(other, r) })
+	return !followed && err == nil, err
+}
+
+// resume follows a request that an earlier attempt opened, and notes if a later call has overtaken its uncollected result.
+func (t *Ticket) resume(ctx context.Context, r *v1alpha1.ApprovalRequest) (err error) {
+	if r.Status.Claim != nil && r.Status.DeliveredAt == nil && r.Status.Phase.Final() {
+		// An agent that has kept its conversation cannot have made the calls of another.
+		mine := sentIn(r).ID
+		kept := mine != "" && mine == t.call.Conversation.ID
+		t.overtaken, err = t.broker.callerHas(ctx, r, func(other *v1alpha1.ApprovalRequest) bool {
+			return sentAfter(other, r) && (!kept || sentIn(other).ID == mine)
+		})
+	}
+	if err == nil {
+		t.follow(r)
+	}
+	return err
+}
+
+// callerHas reports whether a request of r's caller to r's server matches.
+func (b *Broker) callerHas(ctx context.Context, r *v1alpha1.ApprovalRequest, matches func(*v1alpha1.ApprovalRequest) bool) (bool, error) {
+	if b.tracker.any(r.BindingKey(), matches) {
+		return true, nil
+	}
 	shown := &r.Spec.Request
-	// The watch may have yet to hear of that second call. Pages keep a busy caller's requests out of memory.
+	// The watch may have yet to hear of it. Pages keep a busy caller's requests out of memory.
 	for page := (v1alpha1.ApprovalRequestList{}); ; {
 		next := client.Continue(page.Continue)
 		page = v1alpha1.ApprovalRequestList{}
@@ -95,12 +119,12 @@ func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, 
 			return false, fmt.Errorf("listing the caller's requests: %w", err)
 		}
 		for i := range page.Items {
-			if sentAfter(&page.Items[i], r) {
-				return false, nil
+			if matches(&page.Items[i]) {
+				return true, nil
 			}
 		}
 		if page.Continue == "" {
-			return true, nil
+			return false, nil
 		}
 	}
 }

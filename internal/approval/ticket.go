@@ -28,6 +28,8 @@ type Ticket struct {
 	hasTurn bool
 	// sessionGone is true if the call had run, in a session since lost, when the ticket joined.
 	sessionGone bool
+	// overtaken is true if the call had run, and its caller had sent a later one, when the ticket joined.
+	overtaken bool
 }
 
 func (b *Broker) newTicket(call *Call) *Ticket {
@@ -82,6 +84,9 @@ func (t *Ticket) Await(ctx context.Context) *Answer {
 
 // annotate adds what the agent could not tell from its request alone.
 func (t *Ticket) annotate(answer *Answer) *Answer {
+	if answer != nil && t.overtaken && answer.refusal == nil {
+		answer = answer.quoted("You have sent another approved call to this server since, which")
+	}
 	if answer != nil {
 		ran := answer.Request.Status.Execution
 		answer.otherSession = t.sessionGone || ran != nil && ran.Session != "" && ran.Conversation.ID != t.call.Conversation.ID

@@ -204,10 +204,14 @@ func (p *Path) recheck(ctx context.Context, r *Request) (granted permit, standin
 }
 
 // withLoss gives a conversation the news of its lost session in place of the expiry that it caused, unless another call
-// has had the news.
+// has had the news. One that gets another session's result is left such news, since it may now count on that session's state.
 func (p *Path) withLoss(r *Request, server *binding.Server, w *wait, told *approval.Answer) answer {
+	talk := r.conversation(r.Table, server)
+	if told.FromOtherSession() && p.Conversations.RanElsewhere(w.ctx, &talk) != nil {
+		told = told.Instead(mcp.Refuse(mcp.InProgress, "This call ran, but its result cannot be handed over just now. "+
+			"Call again with exactly the same arguments; it will not run twice."))
+	}
 	if approval.Reason(told.Request) == v1alpha1.EndSessionLost && told.Outcome() == string(mcp.ApprovalExpired) {
-		talk := r.conversation(r.Table, server)
 		if loss, ok := errors.AsType[*conversation.Loss](p.Conversations.TakeLoss(w.ctx, &talk)); ok {
 			told = told.Instead(sessionLost(server, loss))
 		}

@@ -85,6 +85,15 @@ func TestConversationsShareARequestOnlyIfNeitherHasCalledTheServer(t *testing.T)
 	}
 }
 
+func TestAConversationThatGetsAnotherSessionsResultIsStoppedAtItsNextCall(t *testing.T) {
+	d := newDeskWithSessions(t)
+	d.run(d.call(on, in("first")))
+	d.Expect(d.b.ask(d.call(on, in("second")))).To(told(audit.Succeeded, "another session"))
+	d.Expect(d.a.ask(d.call(off, in("second")))).To(told(mcp.SessionLost, "ran in another session"))
+	d.Expect(d.a.ask(d.call(off, in("second")))).To(told(mcp.ApprovalPending))
+	d.Expect(d.a.ask(d.call(off, in("first")))).To(told(mcp.ApprovalPending))
+}
+
 func TestAResultFromOneConversationsStateIsNotGivenToAnother(t *testing.T) {
 	d := newDeskWithSessions(t)
 	d.approved(d.call(won, in("first")))

@@ -76,11 +76,25 @@ func (d *desk) uncollected(a attempt) string {
 	return name
 }
 
-func TestAResultThatNobodyHasHadOutlastsTheNextCall(t *testing.T) {
-	d := newDesk(t)
-	d.uncollected(d.call(on))
-	d.run(d.call(off))
-	d.Expect(d.b.ask(d.call(on))).To(told(audit.Succeeded, on))
+func TestAResultThatNobodyHasHadIsOnlyQuotedAfterTheNextCall(t *testing.T) {
+	for name, deaf := range map[string]bool{"with a watch": false, "with a deaf one": true} {
+		t.Run(name, func(t *testing.T) {
+			d := newDesk(t)
+			d.b.deaf.Store(deaf)
+			first := d.uncollected(d.call(on))
+			d.run(d.call(off))
+			d.Expect(d.b.ask(d.call(on))).To(told(mcp.OutcomeUnknown, "An identical call ran at", `answer then was: {"content"`))
+			d.Expect(d.b.ask(d.call(on))).To(told(mcp.ApprovalPending, "already ran", first))
+			d.Expect(d.sent()).To(Equal(2))
+		})
+	}
+}
+
+func TestAResultThatNobodyHasHadOutlastsAnotherConversationsCall(t *testing.T) {
+	d := newDeskWithSessions(t)
+	d.uncollected(d.call(on, in("first")))
+	d.run(d.call(off, in("second")))
+	d.Expect(d.b.ask(d.call(on, in("first")))).To(told(audit.Succeeded, on))
 }
 
 func TestNoResultIsReplayedAcrossAGap(t *testing.T) {

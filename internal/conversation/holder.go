@@ -105,6 +105,9 @@ func (m *Manager) enter(ctx context.Context, h *held, j *job, gone peer.Name) (r
 		m.noteTold(j)
 		return record{}, nil, nil
 	}
+	if j.Action == actLose {
+		return record{}, nil, m.loseElsewhere(ctx, h, j.Place)
+	}
 	if j.Action == actEnd {
 		_, err = m.follow(ctx, h, j.Place)
 		m.noteEnd(j.ID, "")

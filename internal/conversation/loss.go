@@ -27,6 +27,16 @@ func (m *Manager) TakeLoss(ctx context.Context, c *Conversation) error {
 	return m.tell(ctx, c, err, false)
 }
 
+// RanElsewhere records that a conversation has the result of a call that ran in another session. Its next tool call is
+// told of a loss, since what that call set up is not there.
+func (m *Manager) RanElsewhere(ctx context.Context, c *Conversation) error {
+	if c.stateless() {
+		return nil
+	}
+	_, err := m.run(ctx, &job{Action: actLose, ID: c.ID(), Place: c.place()})
+	return err
+}
+
 // tell returns an error for the agent. If that is a loss and the agent is still there to get it, the conversation goes on
 // afresh. The replica that answers the agent does this, since only it knows.
 func (m *Manager) tell(ctx context.Context, c *Conversation, err error, toRead bool) error {

@@ -32,6 +32,7 @@ const (
 	lostToIdle    = "it was idle for too long"
 	lostToCap     = "this binding has too many other conversations with the server"
 	lostToChange  = "the server's destination or policy changed, or the server or the binding was made again"
+	lostElsewhere = "an approved call whose result you got ran in another session"
 	lostToReplica = "the gateway replica that held it has gone"
 )
 

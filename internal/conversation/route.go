@@ -42,6 +42,7 @@ const (
 	actTold     action = "told"
 	actReadTold action = "readTold"
 	actEnd      action = "end"
+	actLose     action = "lose"
 )
 
 // job is an action and all that it needs, so that any replica can be asked to do it.
@@ -167,7 +168,7 @@ func (m *Manager) run(ctx context.Context, j *job) (done outcome, err error) {
 	for range maxAttempts {
 		r := m.records.get(j.ID)
 		switch {
-		case !r.exists() && j.call == nil:
+		case !r.exists() && j.call == nil && j.Action != actLose:
 			return done, nil
 		case !r.exists() || r.holder == m.Peers.Self || r.holder == gone:
 			if done, err = m.runHere(ctx, j, gone); !errors.Is(err, errOvertaken) {

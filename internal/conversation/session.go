@@ -128,6 +128,20 @@ func (m *Manager) lose(h *held, cause string) record {
 	return r
 }
 
+// loseElsewhere leaves the news of a loss even if the conversation has had no session of its own.
+func (m *Manager) loseElsewhere(ctx context.Context, h *held, at place) error {
+	r := m.lose(h, lostElsewhere)
+	if r.Lost != "" {
+		return nil
+	}
+	if err := m.makeRoom(ctx, at, !r.exists()); err != nil {
+		return err
+	}
+	r.Place, r.holder, r.Lost, r.Losses = at, m.Peers.Self, lostElsewhere, r.Losses+1
+	_, err := m.write(ctx, h.id, r)
+	return err
+}
+
 // noteEnd takes the session out of its record, and expires the requests that were asked for in it.
 func (m *Manager) noteEnd(id ID, cause string) {
 	m.records.note(id, func(r *record) {
