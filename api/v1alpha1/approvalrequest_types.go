@@ -342,6 +342,11 @@ type Execution struct {
 	// ClaimedAt is startedAt to the microsecond, which orders calls that follow each other closely.
 	ClaimedAt metav1.MicroTime `json:"claimedAt"`
 
+	// CalledAt is when the agent made the call that claimed. Before another request's claimedAt, it shows that the two were
+	// made side by side. Absent, they are taken to follow each other.
+	// +optional
+	CalledAt metav1.MicroTime `json:"calledAt,omitzero"`
+
 	// AttemptDigest is the same for each call of the same caller with the same name and arguments. By it a retry finds its
 	// result, whatever has become of the gate or the server.
 	// +kubebuilder:validation:MaxLength=64

@@ -506,6 +506,7 @@ func (in *Drift) DeepCopy() *Drift {
 func (in *Execution) DeepCopyInto(out *Execution) {
 	*out = *in
 	in.ClaimedAt.DeepCopyInto(&out.ClaimedAt)
+	in.CalledAt.DeepCopyInto(&out.CalledAt)
 	out.Conversation = in.Conversation
 }
 

@@ -59,7 +59,9 @@ func (t *Ticket) Claim(ctx context.Context, live *Call) (*Claim, error) {
 	c := &Claim{broker: b, watch: b.tracker.follow(r), request: r, stored: v1alpha1.Claim{
 		Nonce: rand.Text(), Gateway: b.Replica, SendBy: sendBy, ResultBy: wholeSecond(sendBy.Add(live.Verdict.Tool.Timeout + clockSkew)),
 	}}
-	return c.settle(ctx, v1alpha1.Execution{AttemptDigest: live.Attempt.digest(b.Keys()), Conversation: live.Conversation, Session: live.Session})
+	return c.settle(ctx, v1alpha1.Execution{
+		CalledAt: metav1.NewMicroTime(t.began), AttemptDigest: live.Attempt.digest(b.Keys()), Conversation: live.Conversation, Session: live.Session,
+	})
 }
 
 // ownerGate says whose gate the approval was for. If the gate has been lifted since, it still was.

@@ -89,12 +89,12 @@ func (b *Broker) stillAnswers(ctx context.Context, r *v1alpha1.ApprovalRequest, 
 
 // resume follows a request that an earlier attempt opened, and notes if a later call has overtaken its uncollected result.
 func (t *Ticket) resume(ctx context.Context, r *v1alpha1.ApprovalRequest) (err error) {
-	if r.Status.Claim != nil && r.Status.DeliveredAt == nil && r.Status.Phase.Final() {
+	if r.Status.Claim != nil && r.Status.DeliveredAt == nil {
 		// An agent that has kept its conversation cannot have made the calls of another.
 		mine := sentIn(r).ID
 		kept := mine != "" && mine == t.call.Conversation.ID
 		t.overtaken, err = t.broker.callerHas(ctx, r, func(other *v1alpha1.ApprovalRequest) bool {
-			return sentAfter(other, r) && (!kept || sentIn(other).ID == mine)
+			return sentAfter(other, r) && !calledBeside(other, r) && (!kept || sentIn(other).ID == mine)
 		})
 	}
 	if err == nil {

@@ -108,7 +108,13 @@ func sentAfter(later, r *v1alpha1.ApprovalRequest) bool {
 		a.BindingUID == b.BindingUID && later.ServerKey() == r.ServerKey() && a.Subject == b.Subject && a.User == b.User && a.Run == b.Run
 }
 
-// claimedAfter takes an r that has been delivered. A request with no execution has only the second of its claim.
+// calledBeside reports whether other's agent was already waiting for it when r was claimed.
+func calledBeside(other, r *v1alpha1.ApprovalRequest) bool {
+	ran := other.Status.Execution
+	return ran != nil && !ran.CalledAt.IsZero() && !ran.CalledAt.After(claimedAt(r))
+}
+
+// claimedAfter orders two claims. A request with no execution has only the second of its claim.
 func claimedAfter(later, r *v1alpha1.ApprovalRequest) bool {
 	a, b := claimedAt(later), claimedAt(r)
 	if (later.Status.Execution == nil || r.Status.Execution == nil) && a.Unix() == b.Unix() {

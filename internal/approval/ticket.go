@@ -18,6 +18,7 @@ type Ticket struct {
 
 	broker    *Broker
 	call      *Call
+	began     time.Time
 	holdUntil time.Time
 	// These are for Open.
 	described     v1alpha1.Call
@@ -28,13 +29,13 @@ type Ticket struct {
 	hasTurn bool
 	// sessionGone is true if the call had run, in a session since lost, when the ticket joined.
 	sessionGone bool
-	// overtaken is true if the call had run, and its caller had sent a later one, when the ticket joined.
+	// overtaken is true if the call had been sent, and its agent had gone on to send another, when the ticket joined.
 	overtaken bool
 }
 
 func (b *Broker) newTicket(call *Call) *Ticket {
-	hold := call.Binding.Spec.Approvals.HoldTime()
-	return &Ticket{broker: b, call: call, holdUntil: b.Clock.Now().Add(hold), ClaimBy: time.Now().Add(max(hold, minClaimTime))}
+	now, hold := b.Clock.Now(), call.Binding.Spec.Approvals.HoldTime()
+	return &Ticket{broker: b, call: call, began: now, holdUntil: now.Add(hold), ClaimBy: time.Now().Add(max(hold, minClaimTime))}
 }
 
 func (t *Ticket) follow(r *v1alpha1.ApprovalRequest) {

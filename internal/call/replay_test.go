@@ -90,6 +90,34 @@ func TestAResultThatNobodyHasHadIsOnlyQuotedAfterTheNextCall(t *testing.T) {
 	}
 }
 
+func TestACallThatIsStillRunningIsOnlyQuotedAfterTheNextCall(t *testing.T) {
+	d := newDesk(t)
+	d.approved(d.call(on))
+	release := d.stallAnswers()
+	d.Expect(d.a.ask(d.call(on))).To(told(mcp.InProgress))
+	d.Eventually(d.sent).Should(Equal(1))
+	d.clock.Step(time.Millisecond)
+	d.approved(d.call(off))
+	d.Expect(d.a.ask(d.call(off))).To(told(mcp.InProgress))
+	again := d.b.start(d.call(on))
+	d.awaitWaiters(1)
+	release()
+	d.Eventually(again).Should(Receive(told(mcp.OutcomeUnknown, "An identical call ran at")))
+}
+
+func TestCallsThatAreMadeSideBySideAreEachCollected(t *testing.T) {
+	d := newDesk(t)
+	second := d.a.ask(d.call(off)).Approval
+	held := d.b.start(d.call(off))
+	d.awaitWaiters(1)
+	d.clock.Step(time.Millisecond)
+	d.uncollected(d.call(on))
+	d.clock.Step(time.Millisecond)
+	d.decide(second, v1alpha1.DecisionApproved, "")
+	d.Eventually(held).Should(Receive(told(audit.Succeeded, off)))
+	d.Expect(d.a.ask(d.call(on))).To(told(audit.Succeeded, on))
+}
+
 func TestAResultThatNobodyHasHadOutlastsAnotherConversationsCall(t *testing.T) {
 	d := newDeskWithSessions(t)
 	d.uncollected(d.call(on, in("first")))

@@ -37,6 +37,7 @@ status:
   session: 4ZCQ2MIYKPYPFLPW4KEBNYIXWG
   execution:
     attemptDigest: 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
+    calledAt: "2027-01-01T00:00:00.000000Z"
     claimedAt: "2027-01-01T00:00:00.000001Z"
     conversation: {id: 0123456789abcdef0123456789abcdef, session: 4ZCQ2MIYKPYPFLPW4KEBNYIXWG}
     session: 4ZCQ2MIYKPYPFLPW4KEBNYIXWG

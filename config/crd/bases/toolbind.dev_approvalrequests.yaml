@@ -374,6 +374,12 @@ spec:
                       result, whatever has become of the gate or the server.
                     maxLength: 64
                     type: string
+                  calledAt:
+                    description: |-
+                      CalledAt is when the agent made the call that claimed. Before another request's claimedAt, it shows that the two were
+                      made side by side. Absent, they are taken to follow each other.
+                    format: date-time
+                    type: string
                   claimedAt:
                     description: ClaimedAt is startedAt to the microsecond, which
                       orders calls that follow each other closely.
