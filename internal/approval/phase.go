@@ -114,11 +114,12 @@ func calledBeside(other, r *v1alpha1.ApprovalRequest) bool {
 	return ran != nil && !ran.CalledAt.IsZero() && !ran.CalledAt.After(claimedAt(r))
 }
 
-// claimedAfter orders two claims. A request with no execution has only the second of its claim.
+// claimedAfter orders two claims. A request with no execution has only the second of its claim, within which
+// only a delivery can tell the order.
 func claimedAfter(later, r *v1alpha1.ApprovalRequest) bool {
 	a, b := claimedAt(later), claimedAt(r)
 	if (later.Status.Execution == nil || r.Status.Execution == nil) && a.Unix() == b.Unix() {
-		return !later.Status.DeliveredAt.Before(r.Status.DeliveredAt)
+		return r.Status.DeliveredAt != nil && !later.Status.DeliveredAt.Before(r.Status.DeliveredAt)
 	}
 	return !a.Before(b)
 }
